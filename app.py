@@ -1,0 +1,8 @@
+"""`python app.py` is `redmark serve`, and takes the same options."""
+
+import sys
+
+from studio.cli import main
+
+if __name__ == "__main__":
+    main(["serve", *sys.argv[1:]])
