@@ -1,0 +1,1 @@
+"""Images, prompts and verdicts in, results out. Knows no database and no page."""

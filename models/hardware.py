@@ -1,0 +1,94 @@
+"""Where models run, and the default pair that fits there."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from models.errors import RedmarkError, Stopped, describe
+
+if TYPE_CHECKING:
+    import torch
+
+GIB = 2**30
+WORKING_GIB = 3.5  # activations and the KV cache, for one model at a time
+# bf16 weights in GiB. Offloaded, klein keeps only its largest part, the text encoder, on the card.
+VERIFIER_GIB = {"Qwen/Qwen3-VL-8B-Instruct": 16.4, "Qwen/Qwen3-VL-4B-Instruct": 8.3}
+GPU_GENERATOR, GENERATOR_OFFLOADED_GIB = "black-forest-labs/FLUX.2-klein-4B", 7.5
+
+
+class ModelPair(NamedTuple):
+    verifier: str
+    generator: str
+
+
+class ModelUnavailable(RedmarkError):
+    """The model cannot be used at all, so trying the next item is pointless."""
+
+
+def pair_for(gpu_gib: float) -> ModelPair:
+    """The largest verifier that leaves the generator room, or the CPU pair."""
+    if not gpu_gib:
+        return ModelPair("checklist", "retouch")
+    fitting = [name for name, size in VERIFIER_GIB.items() if size + GENERATOR_OFFLOADED_GIB + WORKING_GIB <= gpu_gib]
+    return ModelPair(fitting[0] if fitting else list(VERIFIER_GIB)[-1], GPU_GENERATOR)
+
+
+@cache
+def default_pair() -> ModelPair:
+    if sys.platform == "linux" and not any(map(shutil.which, ("nvidia-smi", "rocm-smi", "amd-smi"))):
+        return pair_for(0)  # known without the seconds that importing torch takes
+
+    import torch
+
+    if device() == "cuda":
+        return pair_for(torch.cuda.get_device_properties(0).total_memory / GIB)
+    # Apple's memory is shared, so offloading frees nothing, and both models must fit whole.
+    shared = torch.mps.recommended_max_memory() / GIB if device() == "mps" else 0
+    return pair_for(shared - GENERATOR_OFFLOADED_GIB if shared >= 27 else 0)
+
+
+def device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def dtype() -> "torch.dtype":
+    import torch
+
+    if device() == "cpu":
+        return torch.float32
+    return torch.float16 if device() == "cuda" and not torch.cuda.is_bf16_supported() else torch.bfloat16
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turns whatever loading a model raises into one sentence."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    try:
+        yield
+    except (RedmarkError, Stopped):
+        raise
+    except Exception as error:
+        cause = "there is not enough memory for it" if is_out_of_memory(error) else _load_cause(error)
+        raise ModelUnavailable(f'The model "{name}" would not load: {cause.rstrip(".")}.') from error
+
+
+def _load_cause(error: BaseException) -> str:
+    """The Hub's own status says more than the paragraph that the libraries wrap it in."""
+    link: BaseException | None = error
+    while link:
+        if getattr(getattr(link, "response", None), "status_code", None) in (401, 403, 404):
+            return "it is not a local folder, and the Hub does not have it or does not give you access"
+        link = link.__cause__ or link.__context__
+    return describe(error).split(". ")[0]

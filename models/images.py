@@ -1,0 +1,97 @@
+"""Any image file as the one picture that people and models both see: upright, opaque, 8-bit sRGB."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from models.errors import RedmarkError, describe
+
+MAX_PIXELS = 80_000_000
+MAX_FILE_BYTES = 256 * 2**20
+BROWSER_FORMATS = {"PNG": "png", "JPEG": "jpg", "WEBP": "webp"}
+# Left out: formats that Pillow hands to another program, such as EPS.
+FORMATS = (*BROWSER_FORMATS, "AVIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "TGA", "ICO", "PSD", "QOI")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise RedmarkError(f"There is no image file at {path}.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise RedmarkError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise RedmarkError(f"{path.name} cannot be read: {error.strerror}.") from error
+
+
+@contextmanager
+def opened(data: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
+    """The file with only its header read. Whatever decoding raises inside the block becomes one sentence."""
+    too_large = f"{name} has more than the limit of {max_pixels // 10**6} million pixels."
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > max_pixels:
+            raise RedmarkError(too_large)
+        yield image
+    except UnidentifiedImageError as error:
+        raise RedmarkError(f"{name} is not an image.") from error
+    except Image.DecompressionBombError as error:
+        raise RedmarkError(too_large) from error
+    except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
+        raise RedmarkError(f"{name} is a damaged image: {describe(error)}.") from error
+
+
+def _foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
+    """The embedded colour profile, unless it is sRGB, unreadable or for another colour space: browsers skip those."""
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+    except (KeyError, TypeError, OSError):
+        return None
+    fits = profile.profile.xcolor_space.strip() == {"L": "GRAY", "LA": "GRAY", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    return profile if fits and not (profile.profile.profile_description or "").startswith("sRGB") else None
+
+
+def is_plain(image: Image.Image) -> bool:
+    """Whether a browser and every image library would decode this file to the same picture."""
+    return (
+        image.format in BROWSER_FORMATS
+        and image.mode == "RGB"
+        and not image.has_transparency_data
+        and not getattr(image, "is_animated", False)
+        # The base method reads the header alone; PNG's own decodes every pixel first.
+        and Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) == 1
+        and _foreign_profile(image) is None
+    )
+
+
+def upright(image: Image.Image) -> Image.Image:
+    profile = _foreign_profile(image)
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16 bits a sample, which convert() would clip to white
+        image = image.convert("I").point(lambda value: value / 257)
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    if profile:
+        colours = image.convert({"LA": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB"))
+        image = ImageCms.profileToProfile(colours, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+    image = image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    image.info = {}
+    return image
+
+
+def load_image(path: Path) -> Image.Image:
+    with opened(read_bytes(path), path.name) as image:
+        return upright(image)
+
+
+def png_bytes(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()

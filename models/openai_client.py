@@ -1,0 +1,46 @@
+"""The client for OpenAI-compatible servers, and its errors with the key taken out."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import openai
+
+from models.errors import RedmarkError, describe
+from models.hardware import ModelUnavailable
+
+RETRIES = 5  # for 429s, 5xx, time-outs and cut connections; the client backs off and honours Retry-After
+
+
+def connect(timeout: float) -> openai.OpenAI:
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    if not key and not os.environ.get("OPENAI_BASE_URL"):
+        raise ModelUnavailable("An openai: model needs OPENAI_BASE_URL, OPENAI_API_KEY or both to be set.")
+    return openai.OpenAI(api_key=key or "no-key", timeout=timeout, max_retries=RETRIES)
+
+
+def redacted(text: str, client: openai.OpenAI) -> str:
+    """Servers echo a wrong key in their errors, and those end up in predictions."""
+    for secret in (client.api_key, client.base_url.password):
+        if secret and len(secret) >= 8:  # anything shorter is a placeholder such as "EMPTY"
+            text = text.replace(secret, "[key]")
+    return text
+
+
+@contextmanager
+def explained(client: openai.OpenAI, model: str) -> Iterator[None]:
+    server = f"The server at {client.base_url.host}"
+    try:
+        yield
+    except (openai.AuthenticationError, openai.PermissionDeniedError):
+        raise ModelUnavailable(f"{server} refuses the key in OPENAI_API_KEY.") from None
+    except openai.NotFoundError:
+        raise ModelUnavailable(
+            f'{server} has no model "{model}": check its name, and that OPENAI_BASE_URL ends in /v1.'
+        ) from None
+    except openai.APITimeoutError:
+        raise RedmarkError(f"{server} did not answer in time.") from None
+    except openai.APIConnectionError:
+        raise RedmarkError(f"{server} cannot be reached.") from None
+    except openai.APIError as error:
+        raise RedmarkError(f"{server} answered: {redacted(describe(error), client)[:500]}") from None

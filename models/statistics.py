@@ -1,0 +1,76 @@
+"""Intervals, tests and curves. Whatever has nothing behind it is None, never NaN."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+Interval = tuple[float, float]
+Z95 = 1.959964
+
+
+def share(hits: float, total: float) -> float | None:
+    return hits / total if total else None
+
+
+def wilson(hits: int, total: int) -> Interval | None:
+    """The 95% interval of a share. Unlike the normal one, it is sound for small counts and at 0 and 1."""
+    if not total:
+        return None
+    centre = (hits + Z95**2 / 2) / (total + Z95**2)
+    reach = Z95 * math.sqrt(hits * (total - hits) / total + Z95**2 / 4) / (total + Z95**2)
+    return max(centre - reach, 0), min(centre + reach, 1)
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    """Student's 95% interval of a mean."""
+    if len(values) < 2:
+        return None
+
+    from scipy.special import stdtrit
+
+    reach = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - reach, fmean(values) + reach
+
+
+def mcnemar(fixed: int, broken: int) -> float:
+    """The exact two-sided p-value for two runs being equally often right on the same items."""
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5))) if fixed + broken else 1.0
+
+
+def confidence_curves(rows: Sequence[Sequence[float]], bins: int = 10) -> dict[str, Any]:
+    """AUC, ROC and calibration, from rows of (p_false, bad images, good images) in rising order of p_false."""
+    import numpy as np
+
+    p, bad, good = np.array(rows, float).reshape(-1, 3).T
+    count = bad + good
+    which = np.minimum((p * bins + 1e-9).astype(int), bins - 1)
+    sizes, claimed, found = (np.bincount(which, weights, bins) for weights in (count, p * count, bad))
+    result: dict[str, Any] = {
+        "n_confidence": int(count.sum()),
+        "calibration": [
+            {"bin": i, "n": int(n), "p_false": float(claimed[i] / n), "share_false": float(found[i] / n)}
+            for i, n in enumerate(sizes)
+            if n
+        ],
+        "ece": share(float(np.abs(claimed - found).sum()), float(count.sum())),
+        "auc": None,
+        "auc_ci": None,
+        "roc": [],
+    }
+    if bad.sum() and good.sum():
+        # DeLong: how each bad image ranks among the good ones, and the reverse. Ties count half.
+        beaten = (np.cumsum(good) - good / 2) / good.sum()
+        beaten_by = 1 - (np.cumsum(bad) - bad / 2) / bad.sum()
+        auc = result["auc"] = float(np.average(beaten, weights=bad))
+        if min(bad.sum(), good.sum()) > 1:
+            variance = sum(
+                float(np.average((ranks - auc) ** 2, weights=n) / (n.sum() - 1))
+                for ranks, n in ((beaten, bad), (beaten_by, good))
+            )
+            result["auc_ci"] = max(auc - Z95 * math.sqrt(variance), 0), min(auc + Z95 * math.sqrt(variance), 1)
+        curve = np.stack([np.cumsum(n[::-1]) / n.sum() for n in (good, bad)], 1)
+        result["roc"] = [[0, 0], *curve[np.unique(np.linspace(0, len(curve) - 1, 100).astype(int))].round(4).tolist()]
+    return result

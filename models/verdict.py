@@ -1,0 +1,174 @@
+"""Box, Region and Verdict. Boxes are in pixels of the upright image, everywhere."""
+
+import math
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import CoreSchema, core_schema
+
+MAX_BOXES = 200
+MAX_TEXT = 20_000  # characters
+
+Size = tuple[int, int]  # width, height
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Action = Literal["add", "delete", "modify"]
+Status = Literal["ok", "unparsed", "truncated", "failed", "unsure"]
+
+DEFAULT_LABELS: dict[str, Action] = {
+    "missing": "add",
+    "extra": "delete",
+    "wrong_object": "modify",
+    "attribute": "modify",
+    "count": "modify",
+    "position": "modify",
+    "text": "modify",
+    "anatomy": "modify",
+    "physics": "modify",
+    "artifact": "modify",
+}
+
+
+class _Corners(NamedTuple):
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+
+class Box(_Corners):
+    """A rectangle with finite, ordered corners."""
+
+    __slots__ = ()
+
+    def __new__(cls, x1: float, y1: float, x2: float, y2: float) -> Self:
+        if not (-math.inf < x1 < x2 < math.inf and -math.inf < y1 < y2 < math.inf):
+            raise ValueError(f"a box is [x1, y1, x2, y2] with x1 < x2 and y1 < y2, not {[x1, y1, x2, y2]}")
+        # Whole numbers stay integers, so that files say 310 and not 310.0.
+        return tuple.__new__(cls, [value if value % 1 else int(value) for value in (x1, y1, x2, y2)])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(
+            lambda corners: cls(*corners),
+            core_schema.list_schema(core_schema.float_schema(), min_length=4, max_length=4),
+            serialization=core_schema.plain_serializer_function_ser_schema(list),
+        )
+
+    @classmethod
+    def whole(cls, size: Size) -> "Box":
+        return cls(0, 0, *size)
+
+    @classmethod
+    def around(cls, boxes: Iterable["Box"]) -> "Box":
+        x1s, y1s, x2s, y2s = zip(*boxes, strict=True)
+        return cls(min(x1s), min(y1s), max(x2s), max(y2s))
+
+    @classmethod
+    def within(cls, corners: Iterable[float], size: Size) -> "Box | None":
+        """Two opposite corners, ordered and clamped to the image. None if nothing is left."""
+        xa, ya, xb, yb = corners
+        x1, x2 = max(min(xa, xb), 0), min(max(xa, xb), size[0])
+        y1, y2 = max(min(ya, yb), 0), min(max(ya, yb), size[1])
+        return cls(x1, y1, x2, y2) if x1 < x2 and y1 < y2 else None
+
+    @property
+    def width(self) -> float:
+        return self.x2 - self.x1
+
+    @property
+    def height(self) -> float:
+        return self.y2 - self.y1
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
+
+    @property
+    def pixels(self) -> tuple[int, int, int, int]:
+        """Every pixel that the box touches."""
+        return math.floor(self.x1), math.floor(self.y1), math.ceil(self.x2), math.ceil(self.y2)
+
+    def overlap(self, other: "Box") -> float:
+        """The area in common."""
+        width = min(self.x2, other.x2) - max(self.x1, other.x1)
+        height = min(self.y2, other.y2) - max(self.y1, other.y1)
+        return width * height if width > 0 and height > 0 else 0
+
+    def grown(self, margin: float, size: Size) -> "Box":
+        """The box with a margin all round, in whole pixels, inside the image."""
+        x1, y1, x2, y2 = Box(self.x1 - margin, self.y1 - margin, self.x2 + margin, self.y2 + margin).pixels
+        return Box(max(x1, 0), max(y1, 0), min(x2, size[0]), min(y2, size[1]))
+
+    def shifted(self, dx: float, dy: float) -> "Box":
+        return Box(self.x1 + dx, self.y1 + dy, self.x2 + dx, self.y2 + dy)
+
+
+class Region(BaseModel):
+    """One error: where it is, what it is, and what should be done about it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    bbox: Box
+    label: Annotated[str, Field(max_length=100)] = ""
+    note: Text = ""
+    action: Action | None = None
+    fix: Text = ""  # what should be in the box instead, as a description
+    origin: Literal["kept", "changed", "drawn"] | None = None  # relative to the prediction that was shown
+
+    @property
+    def repair(self) -> Action:
+        """The action, or the one that the label implies."""
+        return self.action or DEFAULT_LABELS.get(self.label, "modify")
+
+    def inside(self, size: Size) -> "Region":
+        """The region clamped to an image. Raises ValueError if it cannot be in that image's pixels."""
+        box = Box.within(self.bbox, size)
+        if box is None:
+            raise ValueError(f"the box {list(self.bbox)} lies outside the {size[0]}×{size[1]} image")
+        if box.x2 <= 1 and box.y2 <= 1 and min(size) > 1:
+            raise ValueError(f"the box {list(self.bbox)} looks like fractions of the image, and boxes are in pixels")
+        return self if box == self.bbox else self.model_copy(update={"bbox": box})
+
+
+class Judgement(BaseModel):
+    """What a person or a model says of an image. `answer` is True where it matches its prompt."""
+
+    answer: bool | None = None
+    boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = []  # the first is the main error
+    explanation: Text = ""
+
+    @model_validator(mode="after")
+    def _a_pass_has_no_boxes(self) -> Self:
+        if self.answer and self.boxes:
+            raise ValueError("an answer of true cannot have error boxes")
+        return self
+
+    @property
+    def bboxes(self) -> list[Box]:
+        return [region.bbox for region in self.boxes]
+
+
+class Verdict(Judgement):
+    """A verifier's judgement. It has an answer exactly when its status is `ok`."""
+
+    status: Status = "ok"
+    p_false: Annotated[float, Field(ge=0, le=1)] | None = None
+    reasoning: str = ""
+    raw: str = ""
+
+    @model_validator(mode="after")
+    def _only_ok_answers(self) -> Self:
+        if self.status != "ok":
+            self.answer = None
+        elif self.answer is None:
+            self.status = "unsure"
+        return self
+
+    @classmethod
+    def failure(cls, cause: str) -> "Verdict":
+        return cls(status="failed", explanation=cause[:MAX_TEXT])

@@ -1,0 +1,44 @@
+"""A vision-language model as a function from pictures and text to text, wherever it runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from models.progress import Progress
+from models.verdict import Size
+from models.verifiers.base import Picture
+from models.verifiers.replies import Token
+
+Ending = Literal["finished", "cut"]
+
+
+class Message(NamedTuple):
+    pictures: Sequence[tuple[Picture, Size]]  # each with the size to send it at
+    text: str
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Decoding is greedy. A back end uses the aids that it can."""
+
+    max_tokens: int
+    thinking: bool = False
+    opening: str = ""  # words put in the model's mouth, which the reply then starts with
+    ending: Callable[[str], Ending | None] | None = None  # sees the reply so far, and may end it early
+    schema: dict[str, Any] | None = None
+
+
+@dataclass
+class Reply:
+    text: str
+    cut: bool
+    seen: Size  # of the last picture, after any resizing by the model's own processor
+    tokens: list[Token] = field(default_factory=list)
+    reasoning: str = ""  # where a server returns it apart from the text
+
+
+class Chat(Protocol):
+    batch_size: int
+    lanes: int
+
+    def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]: ...

@@ -1,0 +1,1 @@
+"""The verifier for machines with no GPU: a prompt becomes claims, and a detector checks them."""

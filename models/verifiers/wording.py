@@ -1,0 +1,141 @@
+"""The request that a VLM gets and the reply that it should give. Inference and training data both come from here."""
+
+import json
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from string import Template
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from models.errors import RedmarkError, describe
+from models.verdict import Box, Judgement, Size
+from models.verifiers.conventions import Convention
+
+Task = Literal["judge", "verdict", "grounding"]
+DEFAULT_TOML = Path(__file__).with_name("wording.toml").read_text(encoding="utf-8")
+_FORMAT_FIELDS = {"corners", "scale", "labels"}
+# The opening bracket of anything shaped like a chat template's control token, such as <image> or <|im_end|>.
+_CONTROL_TOKEN = re.compile(r"<(?=[^\s<>\u200b][^\s<>]{0,40}>)|\[(?=/?(?:INST|IMG\w*|SYSTEM_PROMPT)\])")
+
+
+def as_plain_text(text: str) -> str:
+    """A zero-width space keeps a user's words from being read as control tokens."""
+    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)
+
+
+class Wording(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    task: str
+    references: str
+    thinking: str
+    judge: str
+    verdict: str
+    grounding: str
+    error: str
+    guide: str
+
+    @model_validator(mode="after")
+    def _placeholders_are_known(self) -> Self:
+        request = ({"task"}, _FORMAT_FIELDS | {"task", "error", "guide"})
+        rules = {"task": ({"prompt"}, {"prompt"}), "error": (set(), _FORMAT_FIELDS), "guide": (set(), _FORMAT_FIELDS)}
+        for name, (required, allowed) in (rules | dict.fromkeys(("judge", "verdict", "grounding"), request)).items():
+            template = Template(getattr(self, name))
+            used = set(template.get_identifiers())
+            if not template.is_valid() or used - allowed:
+                raise ValueError(
+                    f"{name} may use only "
+                    f"{', '.join('$' + field for field in sorted(allowed))}, and $$ for a dollar sign"
+                )
+            if required - used:
+                raise ValueError(f"{name} must use ${min(required)}")
+        return self
+
+    @classmethod
+    def parse(cls, toml: str = "") -> "Wording":
+        """The default wording with these entries changed."""
+        try:
+            return cls.model_validate(tomllib.loads(DEFAULT_TOML) | tomllib.loads(toml))
+        except ValueError as error:
+            raise RedmarkError(f"The wording is refused: {describe(error)}.") from error
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one checkpoint is spoken to."""
+
+    convention: Convention
+    wording: Wording
+    labels: Sequence[str]
+    thinking: bool = False
+    max_pixels: int = 1024 * 1024
+
+    def sent_size(self, size: Size) -> Size:
+        return self.convention.sent_size(size, self.max_pixels)
+
+    def request(self, task: Task, prompt: str, question: str = "", references: int = 0) -> str:
+        wording = self.wording
+        if not question:
+            asked = Template(wording.task).substitute(prompt=as_plain_text(prompt))
+            asked = f"{wording.references}\n{asked}" if references else asked
+        else:
+            asked = as_plain_text(f'Prompt: "{prompt}"\n{question}' if prompt and prompt not in question else question)
+        fields = {
+            "corners": self.convention.corners,
+            "scale": self.convention.scale,
+            "labels": as_plain_text(", ".join(self.labels)),
+        }
+        parts = {
+            "error": Template(wording.error).substitute(fields),
+            "guide": Template(wording.guide).substitute(fields),
+        }
+        text = Template(getattr(wording, task)).substitute(fields | parts, task=asked)
+        return f"{text}\n{wording.thinking}" if self.thinking else text
+
+    def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]:
+        """A request and its right reply. With no explanation there is no thinking, since none may be invented."""
+        dialect = replace(self, thinking=self.thinking and bool(truth.explanation.strip()))
+        task: Task = "judge" if truth.answer or truth.boxes else "verdict"
+        return dialect.request(task, prompt, question, references), dialect.target(truth, size)
+
+    def encode(self, box: Box, size: Size) -> list[int]:
+        return self.convention.encode(box, size, self.sent_size(size))
+
+    def training_size(self, size: Size) -> Size:
+        """Boxes on a grid fit an image of any size. Boxes in pixels fit it only at the size that it is sent at."""
+        return size if self.convention.grid else self.sent_size(size)
+
+    def target(self, truth: Judgement, size: Size) -> str:
+        """The reply that gives this truth. An unboxed error gives the verdict alone: no errors would mean a pass."""
+        reply: dict[str, Any] = {"answer": truth.answer}
+        if truth.answer or truth.boxes:
+            reply["errors"] = [
+                {"bbox": self.encode(region.bbox, size)}
+                | {
+                    key: value
+                    for key, value in (
+                        ("label", region.label),
+                        ("note", region.note),
+                        ("action", region.repair),
+                        ("fix", region.fix),
+                    )
+                    if value
+                }
+                for region in truth.boxes
+            ]
+        text = as_plain_text(json.dumps(reply, ensure_ascii=False))
+        return f"<thinking>{as_plain_text(truth.explanation)}</thinking>{text}" if self.thinking else text
+
+    def recorded(self) -> dict[str, Any]:
+        """The form that runs, manifests and checkpoints keep."""
+        return {
+            "convention": self.convention.name,
+            "thinking": self.thinking,
+            "wording": self.wording.model_dump(),
+            "labels": list(self.labels),
+            "max_pixels": self.max_pixels,
+        }
