@@ -1,0 +1,49 @@
+"""An image model behind an OpenAI-compatible /images API."""
+
+import base64
+import math
+from typing import Any
+
+from PIL import Image, ImageOps
+
+from models.errors import RedmarkError
+from models.generators.base import Generator, Job
+from models.images import opened, png_bytes, upright
+from models.openai_client import connect, explained
+from models.progress import Progress
+from models.verdict import Size
+
+_SIZES = [(1024, 1024), (1536, 1024), (1024, 1536)]  # all that OpenAI's own models take
+_TIMEOUT = 300  # seconds
+
+
+class EndpointGenerator(Generator):
+    def __init__(self, model: str) -> None:
+        self.name, self.model, self.client = f"openai:{model}", model, connect(_TIMEOUT)
+
+    def working_size(self, size: Size) -> Size:
+        return min(_SIZES, key=lambda offered: abs(math.log(offered[0] / offered[1] * size[1] / size[0])))
+
+    def paint(self, job: Job, progress: Progress) -> Image.Image:
+        mask = Image.new("RGBA", job.mask.size)
+        mask.putalpha(ImageOps.invert(job.mask))  # the API paints what is transparent
+        files: dict[str, Any] = {
+            name: (f"{name}.png", png_bytes(image), "image/png")
+            for name, image in (("image", job.crop), ("mask", mask))
+        }
+        return self._call(self.client.images.edit, job.text, job.crop.size, progress, **files)
+
+    def create(self, prompt: str, seed: int, progress: Progress) -> Image.Image:
+        return self._call(self.client.images.generate, prompt, _SIZES[0], progress)
+
+    def _call(self, route: Any, text: str, size: Size, progress: Progress, **files: Any) -> Image.Image:
+        progress.check()
+        # The gpt-image models always send the picture itself, and refuse to be asked for it.
+        inline = {} if "gpt-image" in self.model else {"response_format": "b64_json"}
+        with explained(self.client, self.model):
+            response = route(model=self.model, prompt=text, size=f"{size[0]}x{size[1]}", **files, **inline)
+        progress.check()
+        if not (response.data and response.data[0].b64_json):
+            raise RedmarkError("The server's reply holds no image.")
+        with opened(base64.b64decode(response.data[0].b64_json), "The server's reply") as image:
+            return upright(image)

@@ -1,0 +1,60 @@
+"""An error as words for a generator.
+
+An editing model sees the source and takes an instruction. An inpainting model takes a description of the result,
+where "remove the spoon" would invite a spoon.
+"""
+
+import re
+from collections.abc import Sequence
+
+from models.verdict import Box, Region, Size
+
+EMPTY = "empty background that continues its surroundings"
+_REMOVAL = re.compile(r"(?:remove|delete|erase|get rid|take (?:out|away)|no|nothing|without)\b", re.IGNORECASE)
+_COMMAND = re.compile(
+    r"(?:(?:replace|swap) .+? (?:with|by|for)|(?:change|turn) .+? (?:into|to)|add|draw|"
+    r"insert|put|(?:it |there )?should be) ",
+    re.IGNORECASE,
+)
+
+
+def wanted(error: Region) -> str:
+    """What should be in the box. People and models also write a fix as a command, so the verb is taken off."""
+    fix = error.fix.strip().rstrip(".")
+    if _REMOVAL.match(fix):
+        return ""
+    if made := re.fullmatch(r"(?:make|paint|colou?r) (?:the |it\b ?)(.*?) ?(\w+)", fix, re.IGNORECASE):
+        return f"{made[2]} {made[1]}".strip()
+    return fix[command.end() :] if (command := _COMMAND.match(fix)) else fix
+
+
+def removes(error: Region) -> bool:
+    return error.repair == "delete" or bool(_REMOVAL.match(error.fix.strip()))
+
+
+def _place(box: Box, size: Size) -> str:
+    column, row = (min(int(3 * centre / side), 2) for centre, side in zip(box.centre, size, strict=True))
+    place = f"{('top', '', 'bottom')[row]} {('left', '', 'right')[column]}".strip()
+    return f"at the {place}" if place else "in the middle"
+
+
+def instruction(errors: Sequence[Region], size: Size, prompt: str, explanation: str) -> str:
+    sentences = [] if errors else [f'Edit the image so that it shows "{prompt}".', explanation]
+    for error in errors:
+        place, goal = _place(error.bbox, size), wanted(error)
+        if removes(error):
+            sentences.append(f"Remove the object {place}, and fill in {goal or 'the background behind it'}.")
+        elif error.repair == "add":
+            sentences.append(f"Add {goal} {place}." if goal else f'Add what is missing {place}, to match "{prompt}".')
+        else:
+            sentences.append(
+                f"Change the object {place} into {goal}." if goal else f'Correct what is {place}, to match "{prompt}".'
+            )
+        sentences.append(f"What is wrong now: {error.note.rstrip('.')}." if error.note else "")
+    return " ".join([*filter(None, sentences), "Keep everything else as it is."])
+
+
+def description(errors: Sequence[Region], prompt: str) -> str:
+    """A note names what is wrong, and the prompt may name what is unwanted, so a removal uses neither."""
+    goals = [wanted(error) or (EMPTY if removes(error) else prompt) for error in errors]
+    return ", ".join(dict.fromkeys(goals)) or prompt

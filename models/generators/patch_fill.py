@@ -1,0 +1,145 @@
+"""Filling a hole with patches from around it, coarse to fine (Wexler's completion with a PatchMatch search).
+
+Diffusing colours inwards, as cv2.inpaint does, leaves a smear wherever the background has any texture.
+"""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Points = NDArray[np.intp]
+
+_RADIUS = 3
+_SIDE = 2 * _RADIUS + 1
+_STRIDE = 2  # between the centres of the patches that are matched
+_TEXTURE_WEIGHT = 3.0  # without a texture channel, smooth patches win everywhere
+_SEARCHED_PATCHES = 12_000  # a level with more than this only inherits the matches of the level below
+
+
+def fill(image: Pixels, hole: Mask, seed: int, checkpoint: Callable[[], None] = lambda: None) -> Pixels:
+    """`image` is (height, width, 3). Only the hole's pixels change."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    edges = (np.abs(cv2.Scharr(grey, -1, 1, 0)) + np.abs(cv2.Scharr(grey, -1, 0, 1))) / 32
+    texture = np.clip(cv2.blur(edges, (5, 5)) * _TEXTURE_WEIGHT, 0, 255).astype(np.uint8)
+    levels: list[tuple[Pixels, Mask]] = [(np.dstack([image, texture]), hole)]
+    while (
+        cv2.distanceTransform(levels[-1][1].astype(np.uint8), cv2.DIST_L2, 3).max() > _SIDE
+        and min(levels[-1][1].shape) > 8 * _SIDE
+    ):
+        pixels, mask = levels[-1]
+        half = ((mask.shape[1] + 1) // 2, (mask.shape[0] + 1) // 2)
+        shrunk = cv2.resize(mask.astype(np.float32), half, interpolation=cv2.INTER_AREA) > 0
+        levels.append((cv2.resize(pixels, half, interpolation=cv2.INTER_AREA), shrunk))
+
+    random = np.random.default_rng(seed)
+    level: _Level | None = None
+    for pixels, mask in reversed(levels):
+        level = _Level(pixels, mask, level, random)
+        if level.has_sources:
+            count = len(level.targets)
+            for _ in range(6 if count < _SEARCHED_PATCHES / 4 else 2 if count < _SEARCHED_PATCHES else 0):
+                checkpoint()
+                level.search()
+                level.vote()
+    assert level is not None
+    return np.where(hole[..., None], level.picture[..., :3], image)
+
+
+class _Level:
+    """One scale. Pixels are addressed by their position in the flattened, padded picture."""
+
+    def __init__(self, pixels: Pixels, hole: Mask, coarser: "_Level | None", random: np.random.Generator) -> None:
+        self.random, self.size = random, hole.shape
+        pad = ((_RADIUS, _RADIUS), (_RADIUS, _RADIUS))
+        self.pixels = np.pad(pixels, (*pad, (0, 0)), mode="edge")
+        self.hole = np.pad(hole, pad)
+        self.width = self.hole.shape[1]
+        kernel = np.ones((_SIDE, _SIDE), np.uint8)
+        touches_hole = cv2.dilate(hole.astype(np.uint8), kernel) > 0
+        self.is_source = np.pad(~touches_hole[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS], 2 * _RADIUS).ravel()
+        self.has_sources = min(self.size) > _SIDE and bool(self.is_source.any())
+        if coarser is None or not (coarser.has_sources and self.has_sources):
+            guess = [
+                cv2.inpaint(np.ascontiguousarray(part), hole.astype(np.uint8), 3, cv2.INPAINT_TELEA)
+                for part in (pixels[..., :3], pixels[..., 3])
+            ]
+            self.picture[hole] = np.dstack(guess)[hole]
+        if not self.has_sources:
+            return
+
+        self.grid = np.nonzero(touches_hole[::_STRIDE, ::_STRIDE])
+        rows, columns = (axis * _STRIDE for axis in self.grid)
+        self.targets = (rows + _RADIUS) * self.width + columns + _RADIUS
+        reach = np.arange(-_RADIUS, _RADIUS + 1)
+        self.patch = (reach[:, None] * self.width + reach).ravel()
+        self.sources = random.choice(np.flatnonzero(self.is_source), len(self.targets))
+        # Patches near the hole's edge know more, so their votes weigh more.
+        self.trust = 1.3 ** -np.minimum(cv2.distanceTransform(hole.astype(np.uint8), cv2.DIST_L2, 3)[rows, columns], 30)
+        self.costs = np.ones(len(self.targets), np.float32)
+        if coarser and coarser.has_sources:
+            dy, dx = coarser.offsets()[rows // (2 * _STRIDE), columns // (2 * _STRIDE)].T
+            inherited = self._bounded(self.targets + 2 * (dy * self.width + dx))
+            usable = self.is_source[inherited]
+            self.sources = np.where(usable, inherited, self.sources)
+            self.costs[~usable] = 20
+            self.vote()
+
+    @property
+    def picture(self) -> Pixels:
+        return np.asarray(self.pixels[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS])
+
+    def offsets(self) -> Points:
+        """(rows, columns, 2): from each grid point to its source."""
+        field = np.zeros((self.size[0] // _STRIDE + 2, self.size[1] // _STRIDE + 2, 2), np.intp)
+        field[self.grid] = np.stack(np.divmod(self.sources, self.width), -1) - np.stack(
+            np.divmod(self.targets, self.width), -1
+        )
+        return field
+
+    def _bounded(self, points: Points) -> Points:
+        return np.clip(points, 0, len(self.is_source) - 1)
+
+    def _patches(self, centres: Points) -> Pixels:
+        """(patches, pixels × channels). A pixel's four bytes are gathered as one word."""
+        return np.asarray(self.pixels.view(np.uint32).ravel()[centres[:, None] + self.patch]).view(np.uint8)
+
+    def search(self) -> None:
+        wanted = self._patches(self.targets)
+
+        def costs(which: Points, sources: Points) -> NDArray[np.float32]:
+            difference = cv2.absdiff(wanted[which], self._patches(sources)).astype(np.float32)
+            return np.asarray(np.einsum("ij,ij->i", difference, difference))
+
+        def consider(candidates: Points) -> None:
+            candidates = self._bounded(candidates)
+            which = np.flatnonzero(self.is_source[candidates] & (candidates != self.sources))
+            if len(which):
+                offered = costs(which, candidates[which])
+                better = offered < self.costs[which]
+                self.sources[which[better]], self.costs[which[better]] = candidates[which[better]], offered[better]
+
+        self.costs = costs(np.arange(len(self.targets)), self.sources)
+        radius = max(self.size)
+        while radius >= 1:
+            dy, dx = self.random.integers(-radius, radius + 1, (2, len(self.targets)))
+            consider(self.sources + dy * self.width + dx)
+            radius //= 3
+        for distance in (4, 2, 1):  # a neighbour's match, moved along
+            for axis, sign in ((0, 1), (0, -1), (1, 1), (1, -1)):
+                dy, dx = np.roll(self.offsets(), sign * distance, axis)[self.grid].T
+                consider(self.targets + dy * self.width + dx)
+
+    def vote(self) -> None:
+        """Each pixel of the hole becomes the weighted mean of what its matched patches say."""
+        weights = (self.trust * np.exp(-self.costs / (np.percentile(self.costs, 50) + 1e-3)) + 1e-12).astype(np.float32)
+        flat = self.pixels.reshape(-1, 4)
+        total, weight = np.zeros(flat.shape, np.float32), np.zeros(len(flat), np.float32)
+        for step in self.patch:
+            total[self.targets + step] += flat[self.sources + step] * weights[:, None]
+            weight[self.targets + step] += weights
+        hole = self.hole.ravel()
+        flat[hole] = np.round(total[hole] / weight[hole, None])

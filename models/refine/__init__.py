@@ -1,0 +1,1 @@
+"""The M1-TTS loop: verify, crop, regenerate, paste back."""
