@@ -1,0 +1,1 @@
+"""The workspace: tables, migrations, image store, work queue and queries. Runs no model."""

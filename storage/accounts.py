@@ -1,0 +1,128 @@
+"""Accounts, roles and logins. Logins are stored, so that a server restart signs nobody out."""
+
+import hashlib
+import re
+import secrets
+import time
+from enum import StrEnum
+from functools import cache
+from typing import NamedTuple
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from models.errors import RedmarkError
+from storage.tables import leases, logins, users
+from storage.workspace import Workspace
+
+LOGIN_SECONDS = 30 * 24 * 3600
+MIN_PASSWORD = 8
+_HASHER = PasswordHasher()
+
+
+class Role(StrEnum):
+    ANNOTATOR = "annotator"
+    REVIEWER = "reviewer"
+    ADMIN = "admin"
+
+    def includes(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+class User(NamedTuple):
+    name: str
+    role: Role
+
+
+def _hash(password: str) -> str:
+    if len(password) < MIN_PASSWORD:
+        raise RedmarkError(f"A password needs at least {MIN_PASSWORD} characters.")
+    return _HASHER.hash(password)
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def list_users(workspace: Workspace) -> list[User]:
+    with workspace.read() as connection:
+        return [User(row.name, Role(row.role)) for row in connection.execute(select(users).order_by(users.c.name))]
+
+
+def add_user(workspace: Workspace, name: str, password: str, role: Role) -> None:
+    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
+        raise RedmarkError("A user name is up to 64 letters, digits and . @ + - _, with no spaces.")
+    password_hash = _hash(password)
+    with workspace.write() as connection:
+        if connection.scalar(select(users.c.name).where(users.c.name == name)):
+            raise RedmarkError(f'There is already a user "{name}".')
+        connection.execute(insert(users).values(name=name, password_hash=password_hash, role=role.value))
+
+
+def change_user(workspace: Workspace, name: str, *, password: str | None = None, role: Role | None = None) -> None:
+    """A new password signs the user out everywhere."""
+    password_hash = None if password is None else _hash(password)
+    with workspace.write() as connection:
+        _require(connection, name, stays_admin=role in (None, Role.ADMIN))
+        if role:
+            connection.execute(update(users).where(users.c.name == name).values(role=role.value))
+        if password_hash:
+            connection.execute(update(users).where(users.c.name == name).values(password_hash=password_hash))
+            connection.execute(delete(logins).where(logins.c.name == name))
+
+
+def remove_user(workspace: Workspace, name: str) -> None:
+    """Their annotations stay."""
+    with workspace.write() as connection:
+        alone = connection.scalar(select(func.count()).select_from(users)) == 1
+        _require(connection, name, stays_admin=alone)
+        connection.execute(delete(users).where(users.c.name == name))
+        connection.execute(delete(leases).where(leases.c.annotator == name))
+
+
+def _require(connection: Connection, name: str, *, stays_admin: bool) -> None:
+    if not connection.scalar(select(users.c.name).where(users.c.name == name)):
+        raise RedmarkError(f'There is no user "{name}".')
+    if not stays_admin and connection.scalars(select(users.c.name).where(users.c.role == Role.ADMIN.value)).all() == [
+        name
+    ]:
+        raise RedmarkError(f'"{name}" is the only admin: make another one first.')
+
+
+@cache
+def _decoy_hash() -> str:
+    return _HASHER.hash(secrets.token_hex())
+
+
+def log_in(workspace: Workspace, name: str, password: str) -> str | None:
+    """A new login token, or None if the name or the password is wrong."""
+    with workspace.read() as connection:
+        stored = connection.scalar(select(users.c.password_hash).where(users.c.name == name.replace("\0", "")))
+    try:
+        _HASHER.verify(stored or _decoy_hash(), password)  # an unknown name takes as long as a wrong password
+    except VerificationError:
+        return None
+    token, now = secrets.token_urlsafe(32), time.time()
+    with workspace.write() as connection:
+        connection.execute(delete(logins).where(logins.c.expires_at < now))
+        connection.execute(
+            insert(logins).values(
+                token_sha256=_digest(token), name=name.replace("\0", ""), expires_at=now + LOGIN_SECONDS
+            )
+        )
+    return token
+
+
+def log_out(workspace: Workspace, token: str) -> None:
+    with workspace.write() as connection:
+        connection.execute(delete(logins).where(logins.c.token_sha256 == _digest(token)))
+
+
+def identify(workspace: Workspace, token: str) -> tuple[User | None, bool]:
+    """The user whom a token belongs to, and whether the workspace has accounts at all."""
+    valid = (logins.c.token_sha256 == _digest(token), logins.c.expires_at > time.time())
+    with workspace.read() as connection:
+        if row := connection.execute(select(users.c.name, users.c.role).join(logins).where(*valid)).first():
+            return User(row.name, Role(row.role)), True
+        return None, connection.scalar(select(users.c.name).limit(1)) is not None

@@ -1,0 +1,54 @@
+"""Appending a person's revision to an item."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, func, insert, select
+
+from models.errors import RedmarkError, describe
+from models.verdict import Region
+from storage import standing
+from storage.records import Annotation, annotation_row
+from storage.settings import Settings
+from storage.tables import annotations, predictions, runs
+
+_SAVED = select(annotations.c.pk).where(annotations.c.save_id == bindparam("save_id"))
+_NEWEST = select(func.max(annotations.c.created_at)).where(annotations.c.item_pk == bindparam("item"))
+_SHOWN_BOXES = (
+    select(predictions.c.boxes)
+    .join(runs)
+    .where(predictions.c.item_pk == bindparam("item"), runs.c.name == bindparam("run"))
+)
+_INSERT = insert(annotations)
+
+
+def append(
+    connection: Connection, item: Row[Any], revision: Annotation, settings: Settings, save_id: str | None = None
+) -> None:
+    """Store a revision, once for each `save_id`, and bring the item's standing up to date."""
+    if save_id and connection.scalar(_SAVED, {"save_id": save_id}):
+        return
+    shown = (
+        connection.scalar(_SHOWN_BOXES, {"item": item.pk, "run": revision.shown_run}) if revision.shown_run else None
+    )
+    predicted = [Region.model_validate(region) for region in shown or []]
+    try:
+        boxes = [_with_origin(region.inside((item.width, item.height)), predicted) for region in revision.boxes]
+    except ValueError as error:
+        raise RedmarkError(f"The annotation is refused: {describe(error)}.") from error
+    # A clock set back, here or where an import came from, must not put this revision behind older ones.
+    newest = connection.scalar(_NEWEST, {"item": item.pk}) or 0
+    moment = datetime.fromtimestamp(max(time.time(), newest + 0.001, item.requested_at + 0.001), UTC)
+    changes = {"boxes": boxes, "shown_run": None if shown is None else revision.shown_run, "created_at": moment}
+    connection.execute(_INSERT, annotation_row(item.pk, revision.model_copy(update=changes), 0, save_id))
+    standing.refresh(connection, [item.pk], settings)
+
+
+def _with_origin(region: Region, predicted: list[Region]) -> Region:
+    """The page says whether a box began as a predicted one; whether it is unchanged is checked here."""
+    if any(region.bbox == other.bbox and region.label == other.label for other in predicted):
+        origin = "kept"
+    else:
+        origin = "changed" if predicted and region.origin in ("kept", "changed") else "drawn"
+    return region.model_copy(update={"origin": origin})

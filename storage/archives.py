@@ -1,0 +1,38 @@
+"""Unpacking a zip within limits."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+from models.errors import RedmarkError
+
+MAX_UNPACKED_BYTES = 50 * 2**30
+MAX_MEMBERS = 1_000_000
+_MAX_RATIO, _ANY_RATIO_UNDER = 200, 256 * 2**20  # pictures barely compress, and tables about tenfold
+
+
+def require_unpackable(path: Path) -> int:
+    """The unpacked size. A member cannot exceed its stated size, since zipfile stops reading there."""
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    limit = min(MAX_UNPACKED_BYTES, max(_MAX_RATIO * path.stat().st_size, _ANY_RATIO_UNDER))
+    if size > limit or len(members) > MAX_MEMBERS:
+        raise RedmarkError(
+            f"{path.name} unpacks to {size >> 20:,} MB in {len(members):,} files, over its limit of "
+            f"{limit >> 20:,} MB in {MAX_MEMBERS:,}."
+        )
+    if any(member.flag_bits & 1 for member in members):
+        raise RedmarkError(f"{path.name} is protected by a password.")
+    return size
+
+
+def unpack(path: Path, folder: Path, most_bytes: int) -> None:
+    """zipfile drops `..` and drive letters from names and makes no links, so nothing lands outside the folder."""
+    size = require_unpackable(path)
+    if size > min(most_bytes, shutil.disk_usage(folder).free // 2):
+        raise RedmarkError(f"There is not room to unpack the {size >> 20:,} MB in {path.name}.")
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            member.filename = member.filename.replace("\\", "/")  # as some Windows tools write them
+            archive.extract(member, folder)

@@ -1,0 +1,106 @@
+"""Connections, transactions and migrations, for SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pydantic_core
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
+
+from models.errors import RedmarkError, describe
+from storage.tables import REVISION
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_WRITER_LOCK_ID = 0x5245444D  # any number that no other program on the PostgreSQL database locks
+
+
+class DatabaseUnavailable(RedmarkError):
+    """The database is down, full, locked or damaged. The same call may succeed later."""
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    connection.isolation_level = None  # transactions begin where we say so, table changes included
+    connection.execute("PRAGMA busy_timeout = 60000")
+    connection.execute("PRAGMA journal_mode = WAL")  # readers never wait for the writer
+    connection.execute("PRAGMA synchronous = FULL")  # an acknowledged save survives a power cut
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA cache_size = -32000")  # KiB
+
+
+class Database:
+    """Any number of readers and one writer at a time, across threads and processes."""
+
+    def __init__(self, url: str | URL) -> None:
+        try:
+            url = make_url(url)
+            self.is_sqlite = url.get_backend_name() == "sqlite"
+            self.engine = create_engine(
+                url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
+                json_serializer=lambda value: pydantic_core.to_json(value, inf_nan_mode="null").decode(),
+                json_deserializer=pydantic_core.from_json,
+                pool_size=8,
+                max_overflow=56,
+                pool_pre_ping=not self.is_sqlite,
+                pool_use_lifo=True,  # the same connection again has its page cache warm
+                hide_parameters=True,
+            )
+        except ArgumentError as error:
+            raise RedmarkError("The database URL should look like postgresql://user:password@host/name.") from error
+        except ImportError as error:
+            raise RedmarkError('PostgreSQL needs its driver: pip install ".[postgres]".') from error
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        # SQLite's own waiting is a sleep and retry, which starves some threads and wastes the others' time.
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent snapshot."""
+        begin = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """The only write transaction in progress. Keep it short, and never call a model inside it."""
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITER_LOCK_ID})"
+        with self._writer, self._transaction(begin) as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(begin)
+                yield connection
+        except (IntegrityError, ProgrammingError):
+            raise  # our own mistakes
+        except DatabaseError as error:
+            raise DatabaseUnavailable(f"The database cannot be used: {describe(error.orig or error)}.") from error
+
+    def migrate(self) -> None:
+        """Bring the schema up to date in one transaction. A newer release's schema is refused untouched."""
+        with self.read() as connection:
+            has_version = inspect(connection).has_table("alembic_version")
+            found = (
+                connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() if has_version else None
+            )
+        if found == REVISION:
+            return
+
+        from alembic import command
+        from alembic.config import Config
+        from alembic.script import ScriptDirectory
+
+        config = Config()
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        if found and found not in {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}:
+            raise RedmarkError(
+                f"This workspace is from a newer release of Redmark (format {found}): upgrade to open it."
+            )
+        with self.write() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")

@@ -1,0 +1,1 @@
+"""One file for each outside format, with its reader and its writer."""

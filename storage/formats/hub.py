@@ -1,0 +1,74 @@
+"""A folder to upload to the Hugging Face Hub as a dataset, with its card."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from storage.formats.parquet import IMAGE, picture, write_parquet
+from storage.writing import Export
+
+_BOX = pa.struct({"bbox": pa.list_(pa.float64()), **dict.fromkeys(("label", "note", "action", "fix"), pa.string())})
+_COLUMNS = {
+    "id": pa.string(),
+    "image": IMAGE,
+    "references": pa.list_(IMAGE),
+    "prompt": pa.string(),
+    "question": pa.string(),
+    "answer": pa.bool_(),
+    "boxes": pa.list_(_BOX),
+    "explanation": pa.string(),
+    "source": pa.string(),
+    "meta": pa.string(),
+}
+_CARD = """---
+task_categories: [object-detection, image-text-to-text]
+configs:
+- config_name: default
+  data_files:
+{files}
+---
+
+# Errors in generated images
+
+{rows:,} images, each with its prompt, a verdict and boxes around what is wrong. Exported from Redmark.
+
+| Column | Meaning |
+|---|---|
+| `image`, `references` | The image that is judged, and any that are shown before it |
+| `prompt`, `question` | What it should show, or what is asked of it |
+| `answer` | True where it matches. False with no boxes is an error of the whole image |
+| `boxes` | The errors, the main one first: `bbox` is [x1, y1, x2, y2] in pixels |
+| `explanation` | The annotation's own words, if any |
+| `source` | Who made the annotation: {sources} |
+| `meta` | Further fields, as JSON |
+
+Add the licence and the origin of the images before you publish this.
+"""
+
+
+def write(export: Export) -> None:
+    def rows(split: str) -> Iterator[dict[str, Any]]:
+        for item, truth in export.truths(split):
+            image, *references = (picture(export.store.path(name)) for name in (item.image, *item.references))
+            boxes = [region.model_dump() | {"action": region.repair} for region in truth.boxes]
+            fields = {
+                "id": item.id,
+                "prompt": item.prompt,
+                "question": item.question,
+                "meta": json.dumps(item.meta, ensure_ascii=False),
+            }
+            yield vars(truth) | fields | {"image": image, "references": references, "boxes": boxes}
+
+    for split in export.splits:
+        write_parquet(export.folder / "data" / f"{split}.parquet", _COLUMNS, rows(split))
+    files = [
+        f"  - {{split: {'validation' if split == 'val' else split}, path: data/{split}.parquet}}"
+        for split in export.splits
+        if export.counts[split]
+    ]
+    sources = ", ".join(f"{source} ({count:,})" for source, count in sorted(export.sources.items()))
+    (export.folder / "README.md").write_text(
+        _CARD.format(files="\n".join(files), rows=export.counts.total(), sources=sources), encoding="utf-8"
+    )

@@ -1,0 +1,56 @@
+"""OmniVerifier-M1's decoupled RL data, for EasyR1 and verl: Judge rows at 1:1, and Grounding rows for boxed errors."""
+
+from collections.abc import Iterator
+from itertools import cycle, islice
+from typing import Any, Literal
+
+import pyarrow as pa
+from sqlalchemy import Row
+
+from storage.formats.parquet import IMAGE, picture, write_parquet
+from storage.records import Truth, item_row
+from storage.writing import Export
+
+_COLUMNS = {
+    "problem": pa.string(),
+    "images": pa.list_(IMAGE),
+    "task": pa.string(),
+    "answer": pa.struct({"bool": pa.bool_(), "bbox": pa.list_(pa.int64())}),
+    "id": pa.string(),
+    "source": pa.string(),
+}
+
+
+def write(export: Export) -> None:
+    for split in export.splits:
+        write_parquet(export.folder / f"{split}.parquet", _COLUMNS, _rows(export, split))
+
+
+def _rows(export: Export, split: str) -> Iterator[dict[str, Any]]:
+    by_answer: dict[bool, list[int]] = {True: [], False: []}
+    for item, truth in export.truths(split):
+        by_answer[bool(truth.answer)].append(item.pk)
+        yield _row(export, "judge", item, truth)
+        if truth.boxes:
+            yield _row(export, "grounding", item, truth)
+    if split == "train":  # the rarer verdict is repeated, since dropping the other would throw work away
+        fewer, more = sorted(by_answer.values(), key=len)
+        repeats = list(islice(cycle(fewer), len(more) - len(fewer)))
+        export.manifest["repeated_for_balance"] = len(repeats)
+        for pk in repeats:
+            item = item_row(export.connection, pk)
+            yield _row(export, "judge", item, Truth.model_validate(item.truth))
+
+
+def _row(export: Export, task: Literal["judge", "grounding"], item: Row[Any], truth: Truth) -> dict[str, Any]:
+    names = (*item.references, item.image)
+    box = export.dialect.encode(truth.boxes[0].bbox, (item.width, item.height)) if truth.boxes else None
+    return {
+        "problem": "<image>" * len(names)
+        + export.dialect.request(task, item.prompt, item.question, len(item.references)),
+        "images": [picture(export.copied(export.training_image(name))) for name in names],
+        "task": task.title(),
+        "answer": {"bool": truth.answer, "bbox": box},
+        "id": item.id,
+        "source": truth.source,
+    }

@@ -1,0 +1,82 @@
+"""Supervised rows, in the shapes that TRL, LLaMA-Factory and ms-swift take."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from models.errors import RedmarkError
+from storage.records import Truth
+from storage.writing import Export
+
+
+class Lesson(NamedTuple):
+    split: str
+    images: list[str]
+    request: str
+    reply: str
+    truth: Truth
+    about: dict[str, str]
+
+
+def _lessons(export: Export, image: Callable[[str], str]) -> Iterator[Lesson]:
+    for item, truth in export.truths():
+        request, reply = export.dialect.lesson(
+            truth, (item.width, item.height), item.prompt, item.question, len(item.references)
+        )
+        images = [image(name) for name in (*item.references, item.image)]
+        yield Lesson(export.split(item), images, request, reply, truth, {"id": item.id, "source": truth.source})
+
+
+def _messages(lesson: Lesson, reply: str) -> list[dict[str, str]]:
+    return [
+        {"role": "user", "content": "<image>" * len(lesson.images) + lesson.request},
+        {"role": "assistant", "content": reply},
+    ]
+
+
+def write_trl(export: Export) -> None:
+    for lesson in _lessons(export, export.training_image):
+        content = [*({"type": "image"} for _ in lesson.images), {"type": "text", "text": lesson.request}]
+        row: dict[str, Any] = {
+            "prompt": [{"role": "user", "content": content}],
+            "completion": [{"role": "assistant", "content": [{"type": "text", "text": lesson.reply}]}],
+        }
+        export.line(f"{lesson.split}.jsonl", lesson.about | row | {"images": lesson.images})
+
+
+def write_llama_factory(export: Export) -> None:
+    splits = {}
+    for lesson in _lessons(export, export.training_image):
+        splits[lesson.split] = {
+            "file_name": f"{lesson.split}.jsonl",
+            "formatting": "sharegpt",
+            "columns": {"messages": "messages", "images": "images"},
+            "tags": {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"},
+        }
+        export.line(
+            f"{lesson.split}.jsonl",
+            {**lesson.about, "messages": _messages(lesson, lesson.reply), "images": lesson.images},
+        )
+    (export.folder / "dataset_info.json").write_text(
+        json.dumps({f"redmark_{split}": info for split, info in splits.items()}, indent=2)
+    )
+
+
+def write_ms_swift(export: Export) -> None:
+    """ms-swift takes pixels, and writes them in the model's convention itself."""
+    if export.dialect.recorded()["convention"].startswith("yx"):
+        raise RedmarkError(
+            "ms-swift writes boxes with x first, so it cannot train this convention: use the sft format."
+        )
+    for lesson in _lessons(export, export.image):
+        reply = re.sub(r'(?<=\{"bbox": )\[[\d, ]+\]', "<bbox>", lesson.reply)
+        reply = re.sub(r'(?<=<bbox>, "label": ")(?:[^"\\]|\\.)*', "<ref-object>", reply)
+        boxes = lesson.truth.boxes
+        objects = {
+            "ref": [region.label for region in boxes if region.label],
+            "bbox": [list(map(float, region.bbox)) for region in boxes],
+            "image_id": [len(lesson.images) - 1] * len(boxes),
+        }
+        row = {"messages": _messages(lesson, reply), "images": lesson.images, "objects": objects}
+        export.line(f"{lesson.split}.jsonl", lesson.about | row)

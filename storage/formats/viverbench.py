@@ -1,0 +1,48 @@
+"""ViVerBench: its parquet rows in, and out the response file that its authors' scorer reads."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from models.errors import RedmarkError
+from storage.formats.table import RowReader
+from storage.importer import Entry, Pictures
+from storage.reading import ReadOptions
+from storage.records import Record, read_records
+from storage.runs import require_run
+from storage.writing import Export
+
+
+def recognises(row: Any) -> bool:
+    return isinstance(row, dict) and {"img", "question", "answer", "task"} <= set(row)
+
+
+def read(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
+    reader = RowReader(path, options)
+
+    def record(row: dict[str, Any], pictures: Pictures) -> Record:
+        *references, image = (
+            reader.picture(one, pictures) for one in (row["img"] if isinstance(row["img"], list) else [row["img"]])
+        )
+        meta = {"task": row["task"], "prompt_id": row.get("prompt_id")}
+        truth = {"annotator": "ViVerBench", "answer": row["answer"], "explanation": row.get("explanation") or ""}
+        item_id = None if meta["prompt_id"] is None else f"{row['task']}-{meta['prompt_id']}"
+        fields = {"id": item_id, "image": image, "references": references, "question": row["question"]}
+        return Record.model_validate(fields | {"meta": meta, "annotations": [truth]})
+
+    return (Entry(where, partial(record, row)) for where, row in rows)
+
+
+def write_responses(export: Export) -> None:
+    """An item that the run lacks, or gave no answer on, gets an empty output, which their scorer counts as wrong."""
+    if not export.run:
+        raise RedmarkError("A ViVerBench response file needs --run.")
+    require_run(export.connection, export.run)
+    records = read_records(export.connection, *export.active)
+    for item, record in export.counted(pair for pair in records if pair[0].truth and "task" in pair[0].meta):
+        verdict = next((one for one in record.predictions if one.run == export.run and one.answer is not None), None)
+        output = json.dumps({"answer": verdict.answer, "explanation": verdict.explanation}) if verdict else ""
+        row = {"task": item.meta["task"], "prompt_id": item.meta.get("prompt_id"), "question": item.question}
+        export.element("responses.json", row | {"answer": item.truth["answer"], "output": output})

@@ -1,0 +1,225 @@
+"""Everything that follows from an item's annotations and predictions: its truth, queue state and scores.
+
+It is stored, so that no screen scans the workspace. Whoever writes an annotation or a prediction calls `refresh`.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
+
+from models.agreement import consensus
+from models.metrics import agree, score
+from models.verdict import Verdict
+from storage import tables
+from storage.database import Database
+from storage.records import (
+    PAGE,
+    Annotation,
+    Prediction,
+    Truth,
+    annotation_of,
+    annotation_rows,
+    as_dict,
+    item_rows,
+    prediction_rows,
+)
+from storage.settings import Settings, read_settings
+
+STATES = ("open", "done", "archived")
+UNPREDICTED = 2.0  # a certainty above any prediction's, so that these items are served last
+BOX_SIZES = {"small": 0.02, "medium": 0.2, "large": 1.0}  # the main error's largest share of the image
+
+
+class Attention(IntEnum):
+    """Why a reviewer should look at an item, the most pressing highest."""
+
+    NONE = 0
+    RETURNED = 1
+    SKIPPED = 2
+    BOXES_DIFFER = 3
+    VERDICTS_DIFFER = 4
+
+
+class RunFacts(NamedTuple):
+    pk: int
+    archived: bool
+    trained_on: set[str]
+
+
+class Standing(NamedTuple):
+    columns: dict[str, Any]  # of the items table
+    latest: set[int]  # positions, among the revisions, of those in force
+    scores: list[dict[str, Any]]
+
+
+def assess(
+    item: Mapping[str, Any],
+    revisions: Sequence[Annotation],
+    predictions: Sequence[Prediction],
+    runs: Mapping[str, RunFacts],
+    settings: Settings,
+) -> Standing:
+    """Revisions and predictions come oldest first."""
+    # Each annotator's last word is in force, and the last review whoever made it.
+    last = {(None if revision.kind == "review" else revision.annotator): i for i, revision in enumerate(revisions)}
+    latest = set(last.values())
+    reviewed_at = last.pop(None, None)
+    responses = [revisions[i] for i in sorted(last.values())]
+
+    if reviewed_at is None:
+        truth, attention = _agreed_truth(responses)
+    else:
+        truth = _truth(revisions[reviewed_at])
+        since = [revisions[i] for i in last.values() if i > reviewed_at and revisions[i].kind == "answer"]
+        contested = not item["gold"] and any(not agree(answer, truth) for answer in since)
+        attention = Attention.BOXES_DIFFER if contested else Attention.NONE
+
+    requested = item["requested_at"] and not any(
+        revision.created_at and revision.created_at.timestamp() > item["requested_at"] for revision in revisions
+    )
+    wanted = requested or (reviewed_at is None and len(responses) < settings.overlap)
+    live = [prediction for prediction in predictions if not runs[prediction.run].archived]
+    shown = _shown(live, settings.shown_run)
+    columns = {
+        "state": "archived" if item["archived"] else "open" if wanted else "done",
+        "responses": len(responses),
+        "attention": 0 if item["archived"] else int(attention),
+        "truth": truth and truth.model_dump(exclude_defaults=True),
+        "shown_run_pk": shown and runs[shown.run].pk,
+        "certainty": _certainty(shown) if shown else UNPREDICTED,
+    }
+    scored = [] if item["archived"] or not truth else [_score_row(item, p, runs[p.run], truth) for p in predictions]
+    return Standing(columns, latest, scored)
+
+
+def _truth(annotation: Annotation, **changes: Any) -> Truth:
+    return Truth.model_validate(vars(annotation) | changes)
+
+
+def _agreed_truth(responses: list[Annotation]) -> tuple[Truth | None, Attention]:
+    answers = [response for response in responses if response.kind == "answer"]
+    agreement = consensus(answers)
+    if agreement == "verdicts_differ":
+        return None, Attention.VERDICTS_DIFFER
+    if agreement == "boxes_differ":
+        return _truth(answers[0], boxes=[], explanation=""), Attention.BOXES_DIFFER
+    kinds = {response.kind for response in responses}
+    attention = Attention.SKIPPED if "skip" in kinds else Attention.RETURNED if "returned" in kinds else Attention.NONE
+    return (_truth(answers[0]) if answers else None), attention
+
+
+def _shown(predictions: list[Prediction], chosen_run: str | None) -> Prediction | None:
+    """The chosen run's prediction, else the newest that has an answer, else the newest."""
+    return max(reversed(predictions), key=lambda p: (p.run == chosen_run, p.answer is not None), default=None)
+
+
+def _certainty(verdict: Verdict) -> float:
+    if verdict.answer is None:
+        return 0.0
+    return 1.0 if verdict.p_false is None else abs(2 * verdict.p_false - 1)
+
+
+def _score_row(item: Mapping[str, Any], prediction: Prediction, run: RunFacts, truth: Truth) -> dict[str, Any]:
+    p_false = prediction.p_false
+    if p_false is None:
+        p_false = 0.5 if prediction.answer is None else float(not prediction.answer)
+    main = truth.boxes[0] if truth.boxes else None
+    share = main.bbox.area / (item["width"] * item["height"]) if main else None
+    return score(prediction, truth)._asdict() | {
+        "item_pk": item["pk"],
+        "run_pk": run.pk,
+        "truth": truth.answer,
+        "p_false": prediction.p_false,
+        "wrongness": p_false if truth.answer else 1 - p_false,
+        "label": main.label if main else "",
+        "box_size": "" if share is None else next(name for name, most in BOX_SIZES.items() if share <= most),
+        "annotator": truth.annotator,
+        "source": truth.source,
+        "primed": truth.shown_run == prediction.run,
+        "blind": truth.blind,
+        "trained": item["image"] in run.trained_on,
+    }
+
+
+_ALL_RUNS = select(tables.runs.c.name, tables.runs.c.pk, tables.runs.c.archived)
+_TRAINED = select(tables.training_images).where(
+    tables.training_images.c.run_pk.in_(bindparam("runs", expanding=True)),
+    tables.training_images.c.image.in_(bindparam("images", expanding=True)),
+)
+_UPDATE_ITEM = update(tables.items).where(tables.items.c.pk == bindparam("item"))
+_UPDATE_ANNOTATION = update(tables.annotations).where(tables.annotations.c.pk == bindparam("annotation"))
+_DELETE_SCORES = delete(tables.scores).where(
+    tables.scores.c.run_pk.in_(select(tables.runs.c.pk)), tables.scores.c.item_pk.in_(bindparam("pks", expanding=True))
+)
+_INSERT_SCORES = insert(tables.scores)
+_TALLIES = select(tables.tallies)
+_ADD_TO_TALLY = (
+    update(tables.tallies)
+    .where(tables.tallies.c.state == bindparam("of"))
+    .values(count=tables.tallies.c["count"] + bindparam("change"))
+)
+
+
+def run_facts(connection: Connection, images: set[str]) -> dict[str, RunFacts]:
+    runs = {name: RunFacts(pk, archived, set()) for name, pk, archived in connection.execute(_ALL_RUNS)}
+    by_pk = {run.pk: run for run in runs.values()}
+    for run_pk, image in connection.execute(_TRAINED, {"runs": list(by_pk), "images": list(images)}):
+        by_pk[run_pk].trained_on.add(image)
+    return runs
+
+
+def read_tallies(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(_TALLIES).all())
+
+
+def add_to_tallies(connection: Connection, changes: Counter[str]) -> None:
+    if rows := [{"of": state, "change": change} for state, change in changes.items() if change]:
+        connection.execute(_ADD_TO_TALLY, rows)
+
+
+def refresh(connection: Connection, pks: Sequence[int], settings: Settings | None = None) -> None:
+    """Recompute these items, at most a PAGE of them, inside the transaction that changed them."""
+    settings = settings or read_settings(connection)
+    items = item_rows(connection, list(dict.fromkeys(pks)))
+    if not items:
+        return
+    annotations, predictions = annotation_rows(connection, pks), prediction_rows(connection, pks)
+    runs = run_facts(connection, {item.image for item in items})
+    item_changes, flag_changes, scores = [], [], []
+    tallies: Counter[str] = Counter()
+    for item in items:
+        revisions = annotations[item.pk]
+        predicted = [Prediction.model_validate(as_dict(row)) for row in predictions[item.pk]]
+        standing = assess(as_dict(item), [annotation_of(row) for row in revisions], predicted, runs, settings)
+        item_changes.append(standing.columns | {"item": item.pk})
+        flag_changes += [
+            {"annotation": row.pk, "latest": not row.latest}
+            for i, row in enumerate(revisions)
+            if row.latest != (i in standing.latest)
+        ]
+        scores += standing.scores
+        tallies[item.state] -= 1
+        tallies[standing.columns["state"]] += 1
+    connection.execute(_UPDATE_ITEM, item_changes)
+    if flag_changes:
+        connection.execute(_UPDATE_ANNOTATION, flag_changes)
+    connection.execute(_DELETE_SCORES, {"pks": pks})
+    if scores:
+        connection.execute(_INSERT_SCORES, scores)
+    add_to_tallies(connection, tallies)
+
+
+def refresh_all(database: Database, item_pks: Select[Any], **changes: Any) -> int:
+    """Set these columns on many items and recompute them, in short transactions. Returns how many there were."""
+    with database.read() as connection:
+        pks = connection.scalars(item_pks.distinct()).all()
+    for start in range(0, len(pks), PAGE):
+        page = pks[start : start + PAGE]
+        with database.write() as connection:
+            if changes:
+                connection.execute(update(tables.items).where(tables.items.c.pk.in_(page)).values(changes))
+            refresh(connection, page)
+    return len(pks)

@@ -1,0 +1,225 @@
+"""The schema. Times are seconds since the epoch. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+REVISION = "0001"  # the newest migration
+
+
+class _TextWithoutNul(TypeDecorator[str]):
+    """PostgreSQL refuses NUL in text, and a model's reply can hold one."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd")
+
+
+Prose = Text().with_variant(_TextWithoutNul(), "postgresql")
+metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _item(**options: Any) -> Column[int]:
+    return Column("item_pk", ForeignKey("items.pk"), nullable=False, **options)
+
+
+def _run() -> Column[int]:
+    return Column("run_pk", ForeignKey("runs.pk"), primary_key=True)
+
+
+settings = Table("settings", metadata, Column("name", Text, primary_key=True), _required("value", JSON))
+
+# Which stored picture each imported file became, so that importing it again neither decodes nor duplicates it.
+images = Table(
+    "images",
+    metadata,
+    Column("source_sha256", Text, primary_key=True),
+    _required("name", Text),
+    _required("width", Integer),
+    _required("height", Integer),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("pk", Integer, primary_key=True, autoincrement=False),
+    _required("id", Prose, unique=True),
+    _required("identity", Text, unique=True),  # a hash of image, references, prompt and question
+    _required("image", Text),
+    _required("width", Integer),
+    _required("height", Integer),
+    _required("references", JSON),
+    _required("prompt", Prose),
+    _required("question", Prose),
+    _required("meta", JSON),
+    _required("tags", JSON),
+    _required("shuffle", Integer),  # random but stable: the random order, and the draw for the blind share
+    _required("gold", Boolean),
+    _required("archived", Boolean),
+    _required("requested_at", Double),  # when it was last sent to the queue; 0 if never
+    # The rest follows from the annotations and predictions, and is kept current by storage.standing.
+    _required("state", Text),
+    _required("responses", Integer),
+    _required("attention", Integer),
+    Column("truth", JSON(none_as_null=True)),
+    Column("shown_run_pk", Integer),
+    _required("certainty", Double),
+    Index(None, "state", "pk"),
+    Index(None, "state", "shuffle"),
+    Index(None, "state", "certainty", "pk"),
+    Index(None, "attention", "pk"),
+    Index(None, "gold", "shuffle"),
+)
+
+# Items by state. Counting rows would make every save slower as the workspace grows.
+tallies = Table("tallies", metadata, Column("state", Text, primary_key=True), _required("count", Integer))
+
+annotations = Table(
+    "annotations",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _item(index=True),
+    Column("save_id", Text, unique=True),  # chosen by the browser, so that a retried save lands once
+    _required("annotator", Prose),
+    _required("kind", Text),
+    _required("source", Text),
+    Column("answer", Boolean),
+    _required("boxes", JSON),
+    _required("explanation", Prose),
+    _required("comment", Prose),
+    Column("reviewer", Prose),
+    Column("shown_run", Prose),
+    _required("blind", Boolean),
+    Column("seconds", Double),
+    _required("created_at", Double),
+    _required("latest", Boolean),
+    Index(None, "annotator", "kind", "latest", "pk"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _required("name", Prose, unique=True),
+    _required("settings", JSON),
+    _required("archived", Boolean),
+    _required("created_at", Double),
+    _required("cancelled_at", Double),
+)
+
+training_images = Table("training_images", metadata, _run(), Column("image", Text, primary_key=True))
+
+predictions = Table(
+    "predictions",
+    metadata,
+    _item(primary_key=True),
+    _run(),
+    _required("status", Text),
+    Column("answer", Boolean),
+    Column("p_false", Double),
+    _required("boxes", JSON),
+    _required("explanation", Prose),
+    _required("reasoning", Prose),
+    _required("raw", Prose),
+    _required("created_at", Double),
+    Index(None, "run_pk", "status"),
+)
+
+# A prediction against its item's truth, with what Inspect slices by. Kept current by storage.standing.
+scores = Table(
+    "scores",
+    metadata,
+    _run(),
+    _item(primary_key=True),
+    _required("outcome", Text),
+    Column("iou", Double),
+    _required("tp", Integer),
+    _required("fp", Integer),
+    _required("fn", Integer),
+    _required("truth", Boolean),
+    Column("p_false", Double),
+    _required("wrongness", Double),  # the probability given to the wrong verdict
+    _required("label", Prose),
+    _required("box_size", Text),
+    _required("annotator", Prose),
+    _required("source", Text),
+    _required("primed", Boolean),  # the truth began as this very prediction
+    _required("blind", Boolean),
+    _required("trained", Boolean),  # the run's checkpoint was trained on this image
+    Index(None, "run_pk", "wrongness", "item_pk"),
+    Index(None, "run_pk", "outcome", "wrongness", "item_pk"),
+    sqlite_with_rowid=False,  # a run's rows lie together, so summing them is one pass
+)
+
+# Items that a worker is predicting now, so that several can share a run.
+claims = Table(
+    "claims", metadata, _run(), _item(primary_key=True), _required("worker", Text), _required("expires_at", Double)
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    _item(primary_key=True),
+    Column("annotator", Prose, primary_key=True),
+    _required("desk", Text),  # one open page
+    _required("waiting", Boolean),  # prefetched, and not yet on display
+    _required("expires_at", Double),
+    Index(None, "annotator"),
+)
+
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("annotator", Prose, primary_key=True),
+    _item(primary_key=True),
+    _required("draft", JSON),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("password_hash", Text),
+    _required("role", Text),
+)
+
+logins = Table(
+    "logins",
+    metadata,
+    Column("token_sha256", Text, primary_key=True),
+    Column("name", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    _required("expires_at", Double),
+)
+
+loops = Table(
+    "loops",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("owner", Prose),
+    _required("prompt", Prose),
+    Column("batch", Prose),  # the name of the bulk job that it is part of
+    Column("item_pk", ForeignKey("items.pk")),
+    _required("trace", JSON),
+    _required("updated_at", Double),
+    Index(None, "owner", "updated_at"),
+    Index(None, "batch", "item_pk"),
+)

@@ -1,0 +1,127 @@
+"""Backups, integrity checks and archiving."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Integer, delete, func, insert, select
+
+from models.errors import RedmarkError
+from models.progress import Progress
+from storage import standing, tables
+from storage.image_store import ImageStore
+from storage.loops import loop_images
+from storage.records import PAGE, item_pages, item_row
+from storage.search import matching
+from storage.workspace import DATABASE_FILE, Workspace
+
+
+def _images_in_use(connection: Connection) -> dict[str, str]:
+    """Each stored name, with one thing that needs it."""
+    used = dict.fromkeys(loop_images(connection), "a Refine loop")
+    for page in item_pages(connection):
+        used |= {name: f'item "{item.id}"' for item in page for name in (item.image, *item.references)}
+    return used
+
+
+def _copy_images(source: ImageStore, target: ImageStore, names: Sequence[str], progress: Progress) -> list[str]:
+    """Returns those that are missing."""
+    missing = [name for name in names if not source.holds(name)]
+    for done, name in enumerate(set(names) - set(missing)):
+        progress.update("Copying images", done, len(names))
+        target.path(name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source.path(name), target.path(name))
+    return missing
+
+
+def _copy_tables(source: Connection, target: Connection, progress: Progress) -> None:
+    for table in tables.metadata.sorted_tables:
+        progress.update(f"Copying {table.name}")
+        target.execute(delete(table))  # a new workspace's own settings and tallies
+        for rows in source.execute(select(table), execution_options={"yield_per": PAGE}).mappings().partitions():
+            target.execute(insert(table), [dict(row) for row in rows])
+        key = table.autoincrement_column
+        if target.dialect.name == "postgresql" and key is not None and isinstance(key.type, Integer):
+            target.execute(
+                select(
+                    func.setval(
+                        func.pg_get_serial_sequence(table.name, key.name), func.coalesce(func.max(key), 0) + 1, False
+                    )
+                )
+            )
+
+
+def back_up(workspace: Workspace, out: Path, progress: Progress) -> dict[str, Any]:
+    """One moment's copy, taken while people work. It is itself a SQLite workspace, whatever the database."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise RedmarkError(f"{out} is not empty: a backup goes in a new folder.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-", suffix=".part") as staging:
+        folder = Path(staging, "new")
+        with Workspace(folder) as copy:
+            with workspace.read() as source, copy.write() as target:
+                _copy_tables(source, target, progress)
+            with copy.read() as connection:
+                names = list(_images_in_use(connection))
+            missing, status = _copy_images(workspace.images, copy.images, names, progress), copy.status()
+        if hasattr(os, "sync"):
+            os.sync()
+        if out.exists():
+            out.rmdir()
+        folder.rename(out)
+    return status | {"images": len(names) - len(missing), "missing_images": missing}
+
+
+def restore(backup: Path, workspace: Workspace, progress: Progress) -> dict[str, Any]:
+    """Into an empty workspace only, so that nothing is overwritten."""
+    if not (backup / DATABASE_FILE).is_file():
+        raise RedmarkError(f"{backup} is not a backup: it has no {DATABASE_FILE}.")
+    with Workspace(backup) as saved, saved.read() as source, workspace.write() as target:
+        if any(
+            target.execute(select(table).limit(1)).first()
+            for table in (tables.items, tables.users, tables.loops, tables.runs)
+        ):
+            raise RedmarkError(f"The workspace {workspace.folder} is not empty: restore into a new one, with -w.")
+        _copy_images(saved.images, workspace.images, list(_images_in_use(source)), progress)
+        _copy_tables(source, target, progress)
+    return workspace.status()
+
+
+def check(workspace: Workspace, progress: Progress) -> dict[str, Any]:
+    """Damaged pictures are set aside, so that importing their source again puts them right."""
+    problems = []
+    with workspace.read() as connection:
+        if workspace.database.is_sqlite:
+            progress.update("Checking the database")
+            problems += [
+                f"The database is damaged: {line}"
+                for (line,) in connection.exec_driver_sql("PRAGMA integrity_check")
+                if line != "ok"
+            ]
+        used = _images_in_use(connection)
+    missing, damaged = [], []
+    for done, (name, user) in enumerate(used.items()):
+        progress.update("Checking images", done, len(used))
+        path = workspace.images.path(name)
+        if not path.is_file():
+            missing.append(name)
+            problems.append(f"The image of {user} is missing: {name}")
+        elif hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
+            damaged.append(name)
+            path.replace(path.with_suffix(".damaged"))
+            problems.append(f"The image of {user} is damaged: {name}")
+    return {"ok": not problems, "images": len(used), "missing": missing, "damaged": damaged, "problems": problems}
+
+
+def archive_items(workspace: Workspace, ids: Sequence[str], search: str, *, archived: bool) -> int:
+    """Archived items leave the queue, the scores and the training exports, and keep all their work."""
+    if not (ids or search.strip()):
+        raise RedmarkError("Name the items by id, or with a search.")
+    with workspace.read() as connection:
+        named = [tables.items.c.pk.in_([item_row(connection, item_id).pk for item_id in ids])] if ids else []
+    chosen = select(tables.items.c.pk).where(*named, matching(search), tables.items.c.archived != archived)
+    return standing.refresh_all(workspace.database, chosen, archived=archived)

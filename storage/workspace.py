@@ -1,0 +1,90 @@
+"""A workspace: a database and an image store in one folder that can be moved or copied whole."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+from sqlalchemy import URL, func, insert, select
+
+from models.errors import RedmarkError, describe
+from storage import standing, tables
+from storage.database import Database
+from storage.image_store import ImageStore
+from storage.settings import Settings, read_settings, write_settings
+
+DATABASE_FILE = "redmark.db"
+
+
+class Workspace:
+    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+        self.folder = folder.resolve()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RedmarkError(f"{folder} cannot be a workspace: {error.strerror}.") from error
+        self.images = ImageStore(self.folder / "images")
+        self.database = Database(database_url or URL.create("sqlite", database=str(self.folder / DATABASE_FILE)))
+        self.read, self.write = self.database.read, self.database.write
+        self.database.migrate()
+        self._seed()
+        self.id = self.settings().id
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+    def _seed(self) -> None:
+        seeded = select(tables.tallies).limit(1)
+        with self.read() as connection:
+            if connection.execute(seeded).first():
+                return
+        with self.write() as connection:
+            if not connection.execute(seeded).first():
+                connection.execute(insert(tables.tallies), [{"state": state, "count": 0} for state in standing.STATES])
+                write_settings(connection, Settings())
+
+    def settings(self) -> Settings:
+        with self.read() as connection:
+            return read_settings(connection)
+
+    def configure(self, **changes: Any) -> Settings:
+        with self.write() as connection:
+            before = read_settings(connection)
+            try:
+                after = Settings.model_validate(before.model_dump() | changes)
+            except ValidationError as error:
+                raise RedmarkError(f"That setting is refused: {describe(error)}.") from error
+            write_settings(connection, after)
+        if after.shown_run != before.shown_run:
+            standing.refresh_all(self.database, select(tables.predictions.c.item_pk))
+        elif after.overlap != before.overlap:
+            standing.refresh_all(self.database, select(tables.annotations.c.item_pk))
+        return after
+
+    def tallies(self) -> dict[str, int]:
+        with self.read() as connection:
+            return standing.read_tallies(connection)
+
+    def status(self) -> dict[str, Any]:
+        notes, runs = tables.annotations.c, tables.runs.c
+        answered = notes.kind.in_(["answer", "review"])
+        predicted = select(func.count()).where(tables.predictions.c.run_pk == runs.pk).scalar_subquery()
+        with self.read() as connection:
+            tallies = standing.read_tallies(connection)
+            counts = select(func.count(notes.item_pk.distinct()), func.count()).where(answered)
+            annotated, annotations = connection.execute(counts).one()
+            return {
+                "items": tallies["open"] + tallies["done"],
+                "annotated": annotated,
+                "annotations": annotations,
+                "runs": dict(
+                    connection.execute(select(runs.name, predicted).where(~runs.archived).order_by(runs.pk)).all()
+                ),
+                "open": tallies["open"],
+                "archived": tallies["archived"],
+            }

@@ -1,0 +1,176 @@
+"""What every writer needs: the items, their split, their images, and files that close themselves."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, Literal, Protocol
+
+import pydantic_core
+from PIL import Image
+from sqlalchemy import ColumnElement, Connection, Row, Text, cast, select
+
+from models.errors import RedmarkError
+from models.progress import Progress
+from models.verdict import Box, Judgement, Size
+from storage.image_store import ImageStore
+from storage.records import Record, Truth, item_pages
+from storage.search import meta_value
+from storage.tables import items, runs, training_images
+
+MANIFEST = "manifest.json"
+SOURCE_IMAGE = "source_image"  # the meta key that names the picture that an edit was made from
+
+
+class Dialect(Protocol):
+    """How the model that will be trained is spoken to."""
+
+    def request(
+        self, task: Literal["judge", "verdict", "grounding"], prompt: str, question: str, references: int
+    ) -> str: ...
+    def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]: ...
+    def encode(self, box: Box, size: Size) -> list[int]: ...
+    def training_size(self, size: Size) -> Size: ...
+    def recorded(self) -> dict[str, Any]: ...
+
+
+class Splitter:
+    """A picture, its edits and the images shown with it fall on one side, and adding other items moves none of them."""
+
+    def __init__(self, connection: Connection, val_share: float) -> None:
+        self.val_share = val_share
+        self._parent: dict[str, str] = {}
+        linked = (cast(items.c.references, Text) != "[]") | (meta_value(SOURCE_IMAGE) != "")
+        for item in (item for page in (item_pages(connection, linked) if val_share else ()) for item in page):
+            # The source leads, so that it stays where it was before it was edited.
+            leader, *others = filter(None, [str(item.meta.get(SOURCE_IMAGE, "")), *item.references, item.image])
+            for other in others:
+                if self._root(other) != self._root(leader):
+                    self._parent[self._root(other)] = self._root(leader)
+
+    def _root(self, image: str) -> str:
+        while image in self._parent:
+            image = self._parent[image]
+        return image
+
+    def __call__(self, image: str) -> str:
+        draw = int.from_bytes(hashlib.sha256(self._root(image).encode()).digest()[:8]) / 2**64
+        return "val" if draw < self.val_share else "train"
+
+
+@dataclass
+class Export:
+    connection: Connection
+    store: ImageStore
+    folder: Path
+    dialect: Dialect
+    progress: Progress
+    where: Sequence[ColumnElement[bool]] = ()
+    val_share: float = 0
+    run: str | None = None
+    manifest: dict[str, Any] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)  # items by split
+    sources: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._files: dict[str, IO[bytes]] = {}
+        self._copies: dict[str, Future[Any]] = {}
+        self._copier = ThreadPoolExecutor(2)
+
+    @property
+    def active(self) -> list[ColumnElement[bool]]:
+        return [*self.where, ~items.c.archived]
+
+    @property
+    def splits(self) -> list[str]:
+        return ["train", "val"] if self.val_share else ["train"]
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self.connection, self.val_share)
+
+    def split(self, item: Row[Any]) -> str:
+        return self._splitter(item.image) if self.val_share else "train"
+
+    def _count(self, item: Row[Any]) -> None:
+        self.counts[self.split(item)] += 1
+        self.progress.update("Exporting", self.progress.done + 1, self.progress.total)
+
+    def counted(self, records: Iterable[tuple[Row[Any], Record]]) -> Iterator[tuple[Row[Any], Record]]:
+        for item, record in records:
+            self._count(item)
+            yield item, record
+
+    def truths(self, split: str | None = None) -> Iterator[tuple[Row[Any], Truth]]:
+        for page in item_pages(self.connection, *self.active, items.c.truth.is_not(None)):
+            for item in page:
+                if split in (None, self.split(item)):
+                    truth = Truth.model_validate(item.truth)
+                    self._count(item)
+                    self.sources[truth.source] += 1
+                    yield item, truth
+
+    def runs(self) -> dict[str, dict[str, Any]]:
+        trained = select(training_images.c.image).order_by(training_images.c.image)
+        return {
+            run.name: {
+                "settings": run.settings,
+                "archived": run.archived,
+                "trained_on": self.connection.scalars(trained.where(training_images.c.run_pk == run.pk)).all(),
+            }
+            for run in self.connection.execute(select(runs).order_by(runs.c.pk)).all()
+        }
+
+    def image(self, name: str, size: Size | None = None) -> str:
+        """The picture's path in the export. It is copied meanwhile, on another thread."""
+        relative = f"images/{Path(name).stem}-{size[0]}x{size[1]}.png" if size else f"images/{name}"
+        if relative not in self._copies:
+            (self.folder / "images").mkdir(exist_ok=True)
+            self._copies[relative] = self._copier.submit(self._copy, name, self.folder / relative, size)
+        return relative
+
+    def _copy(self, name: str, target: Path, size: Size | None) -> None:
+        if not self.store.holds(name):
+            raise RedmarkError(f"The image {name} is missing from the workspace: run redmark check.")
+        if size:
+            self.store.load(name).resize(size, Image.Resampling.BICUBIC).save(target, compress_level=1)
+        else:
+            shutil.copyfile(self.store.path(name), target)
+
+    def training_image(self, name: str) -> str:
+        with Image.open(self.store.path(name)) as image:
+            size = self.dialect.training_size(image.size)
+            return self.image(name, None if size == image.size else size)
+
+    def copied(self, relative: str) -> Path:
+        self._copies[relative].result()
+        return self.folder / relative
+
+    def line(self, filename: str, row: Any) -> None:
+        """Append to a JSON Lines file."""
+        self._file(filename).write(pydantic_core.to_json(row) + b"\n")
+
+    def element(self, filename: str, row: Any) -> None:
+        """Append to a JSON list."""
+        opening = b",\n" if filename in self._files else b"[\n"
+        self._file(filename).write(opening + pydantic_core.to_json(row))
+
+    def _file(self, filename: str) -> IO[bytes]:
+        if filename not in self._files:
+            self._files[filename] = (self.folder / filename).open("wb")
+        return self._files[filename]
+
+    def __enter__(self) -> "Export":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._copier.shutdown(cancel_futures=bool(failure))
+        for filename, file in self._files.items():
+            with file:
+                file.write(b"\n]\n" if filename.endswith(".json") else b"")
+        for copy in () if failure else self._copies.values():
+            copy.result()
