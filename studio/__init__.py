@@ -1,0 +1,1 @@
+"""What people touch, and the workflows that join the models to the workspace."""

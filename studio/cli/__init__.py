@@ -1,0 +1,52 @@
+"""The `redmark` command. Each command imports what it needs, so that --help and status start at once."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from models.errors import RedmarkError, Stopped, describe
+from studio.cli import data, evaluate, refine, serve, users, verify
+
+app = typer.Typer(
+    help="Find, mark and repair errors in generated images.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (serve, data, verify, evaluate, refine):
+    app.add_typer(module.commands)
+app.add_typer(users.commands, name="user")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    for name, value in (
+        ("GRADIO_ANALYTICS_ENABLED", "False"),
+        ("HF_HUB_DISABLE_TELEMETRY", "1"),
+        ("HF_HUB_VERBOSITY", "error"),
+    ):
+        os.environ.setdefault(name, value)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        app(arguments, prog_name="redmark")
+    except Exception as error:
+        if os.environ.get("REDMARK_DEBUG"):
+            raise
+        if isinstance(error, Stopped):
+            message = "Stopped. What was finished is kept."
+        else:
+            expected = isinstance(error, RedmarkError | OSError | ValueError)
+            message = (
+                describe(error)
+                if expected
+                else f"{type(error).__name__}: {describe(error)} (REDMARK_DEBUG=1 shows where)."
+            )
+        print(message, file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": message}))
+        sys.exit(1)

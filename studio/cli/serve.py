@@ -1,0 +1,64 @@
+"""`redmark serve`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from studio.cli import shared
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, envvar="GRADIO_SERVER_PORT", help="[default: the first free one from 7860]"),
+    ] = None,
+    host: Annotated[
+        str, typer.Option(envvar="GRADIO_SERVER_NAME", help="Any address but loopback needs accounts or --demo.")
+    ] = "127.0.0.1",
+    share: Annotated[
+        bool,
+        typer.Option("--share", envvar="GRADIO_SHARE", help="Make a public Gradio link. Needs accounts or --demo."),
+    ] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Give each visitor a private, expiring workspace.")] = False,
+    open_browser: Annotated[bool, typer.Option("--open", help="Open the studio in a browser.")] = False,
+    verifier: shared.VerifierSpec = None,
+    generator: shared.GeneratorSpec = None,
+    convention: shared.Convention = None,
+    thinking: shared.Thinking = None,
+    wording: shared.WordingFile = None,
+    max_tokens: shared.MaxTokens = None,
+    max_pixels: shared.MaxPixels = None,
+    detector: shared.Detector = None,
+    workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
+) -> None:
+    """Start the studio."""
+    from studio.model_host import ModelHost
+    from studio.state import Studio
+    from studio.web.access import Access
+
+    options = shared.verifier_options(
+        wording,
+        convention=convention,
+        thinking=thinking,
+        max_tokens=max_tokens,
+        max_pixels=max_pixels,
+        detector=detector,
+    )
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
+    # A Space is a demo unless it has been given a database to keep a team's work in.
+    demo = demo or ("SPACE_ID" in os.environ and "REDMARK_DATABASE_URL" not in os.environ)
+    access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
+
+    from studio.web import server
+
+    server.serve(
+        Studio(access, ModelHost(verifier, generator, options, polite=True)),
+        host,
+        port,
+        share=share,
+        open_browser=open_browser,
+    )

@@ -1,0 +1,47 @@
+"""The page. Each tab's file holds its layout and wiring, and no logic of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gradio as gr
+
+from storage.accounts import Role
+from studio.pages import api, data, refine, team, verify
+from studio.pages.parts import Widget
+from studio.state import Studio
+
+_CACHE_SECONDS = 3600  # Gradio keeps uploads this long
+
+
+def _only(module: str) -> Callable[[Studio, Any], None]:
+    def build(studio: Studio, tab: Any) -> None:
+        Widget(module)
+
+    return build
+
+
+TABS: dict[str, tuple[Role, Callable[[Studio, Any], None]]] = {
+    "Annotate": (Role.ANNOTATOR, _only("desk")),
+    "Review": (Role.REVIEWER, _only("review")),
+    "Inspect": (Role.REVIEWER, _only("inspect")),
+    "Refine": (Role.REVIEWER, refine.build),
+    "Verify": (Role.ADMIN, verify.build),
+    "Data": (Role.ADMIN, data.build),
+    "Team": (Role.REVIEWER, team.build),
+}
+
+
+def build_page(studio: Studio) -> gr.Blocks:
+    cache_seconds = 300 if studio.access.demo else _CACHE_SECONDS
+    with gr.Blocks(
+        title="Redmark", analytics_enabled=False, fill_width=True, delete_cache=(cache_seconds, cache_seconds)
+    ) as page:
+        # Hiding a tab is a courtesy. The server checks the role on every call.
+        Widget("header", {"tabs": {name.lower(): role for name, (role, _) in TABS.items()}})
+        with gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
+            for name, (_, build) in TABS.items():
+                with gr.Tab(name, id=name.lower(), elem_id=f"tab-{name.lower()}") as tab:
+                    build(studio, tab)
+        api.build(studio)
+    page.queue(max_size=256, api_open=False)
+    return page

@@ -1,0 +1,105 @@
+"""The HTTP API, as gradio_client calls it. It is behind the same gate and roles as the page."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from models.errors import RedmarkError
+from models.refine.trace import LoopSettings
+from storage import loops
+from storage.accounts import Role
+from studio import refining, transfer, uploads, verifying
+from studio.jobs import Job
+from studio.pages.parts import on
+from studio.state import Studio
+from studio.web.access import Visitor
+
+
+def build(studio: Studio) -> None:
+    def finished(visitor: Visitor, name: str, work: Callable[[Job], Any]) -> Any:
+        """As a job, so that the demo's limits hold and its files are cleared away."""
+        job = studio.start_job(
+            visitor, f"my-api-{name}", lambda job: setattr(job, "data", work(job)), shared=not visitor.demo
+        )
+        job.finished.wait()
+        if job.error or job.summary:
+            raise RedmarkError(job.error or job.summary)
+        return job.data
+
+    def add_items(visitor: Visitor, files: list[str] | None, prompt: str) -> Any:
+        form = {"default_prompt": prompt or ""}
+        return finished(
+            visitor,
+            "add",
+            lambda job: asdict(uploads.import_files(visitor, files or [], job.folder, form, job.progress)),
+        )
+
+    def verify(visitor: Visitor, image: str | None, prompt: str) -> Any:
+        if not (image and prompt.strip()):
+            raise RedmarkError("Give an image and its prompt.")
+        visitor.require_room()
+        stored = visitor.workspace.images.add_path(Path(image))
+        host = studio.host
+        return finished(
+            visitor,
+            "verify",
+            lambda job: verifying.verify_one(
+                visitor.workspace, host, stored, prompt, None, host.options, job.progress
+            ).model_dump(),
+        )
+
+    def refine(visitor: Visitor, image: str | None, prompt: str, rounds: int) -> Any:
+        visitor.require_room()
+        workspace = visitor.workspace
+        trace = refining.trace_for_file(
+            workspace.images, Path(image) if image else None, prompt, LoopSettings(rounds=rounds)
+        )
+        loop = loops.create_loop(workspace, visitor.name, trace.model_dump())
+
+        def work(job: Job) -> tuple[str, Any]:
+            refining.drive(
+                trace,
+                workspace.images,
+                studio.host,
+                job.progress,
+                lambda: loops.save_loop(workspace, loop, trace.model_dump()),
+            )
+            return str(job.folder / "final.png"), refining.write_files(trace, workspace.images, job.folder)
+
+        return finished(visitor, "refine", work)
+
+    def export(visitor: Visitor, name: str, model: str, val: float) -> Any:
+        visitor.require(Role.ADMIN, in_demo=not model)
+
+        def work(job: Job) -> str:
+            transfer.export(
+                visitor.workspace, name, job.folder / "export", job.progress, model=model or None, val_share=val
+            )
+            return str(transfer.zipped(job.folder / "export", job.progress))
+
+        return finished(visitor, "export", work)
+
+    with gr.Group(visible=False):
+        trigger = gr.Button().click
+        image, prompt = gr.File(label="image"), gr.Textbox("", label="prompt", max_length=20_000)
+        calls: list[tuple[Callable[..., Any], Role, list[Any], list[Any]]] = [
+            (add_items, Role.ADMIN, [gr.File(label="files", file_count="multiple"), prompt], [gr.JSON()]),
+            (verify, Role.REVIEWER, [image, prompt], [gr.JSON()]),
+            (
+                refine,
+                Role.REVIEWER,
+                [image, prompt, gr.Number(10, label="rounds", precision=0)],
+                [gr.File(), gr.JSON()],
+            ),
+            (
+                export,
+                Role.ADMIN,
+                [gr.Textbox("jsonl", label="format"), gr.Textbox("", label="model"), gr.Number(0, label="val")],
+                [gr.File()],
+            ),
+        ]
+    for handle, role, inputs, outputs in calls:
+        on(trigger, role, handle, inputs, outputs, api_visibility="public", names=[part.label for part in inputs])

@@ -1,0 +1,78 @@
+"""Predicting new items in the background, ahead of the annotators."""
+
+import logging
+import threading
+import time
+
+from models import hardware
+from models.errors import RedmarkError, Stopped
+from models.progress import Progress
+from storage import queue, runs
+from storage.records import item_rows
+from storage.workspace import Workspace
+from studio.model_host import ModelHost
+from studio.verifying import open_own_run, query_for, with_labels
+
+_ACTIVE_SECONDS = 120  # an open desk asks far more often than this
+_REST_SECONDS, _AFTER_TROUBLE_SECONDS = 0.5, 30
+
+
+class Prefill:
+    def __init__(self, host: ModelHost) -> None:
+        self.host, self.progress = host, Progress()
+        self.paused = self._complained = False
+        self._wanted: dict[Workspace, tuple[queue.Order, float]] = {}
+        self._closed = threading.Event()
+        threading.Thread(target=self._work, name="prefill", daemon=True).start()
+
+    def want(self, workspace: Workspace, order: queue.Order) -> None:
+        self._wanted[workspace] = (order, time.monotonic())
+
+    def forget(self, workspace: Workspace) -> None:
+        self._wanted.pop(workspace, None)
+
+    def close(self) -> None:
+        self.progress.stopping = True
+        self._closed.set()
+
+    def _work(self) -> None:
+        rest = _REST_SECONDS
+        while not self._closed.wait(rest):
+            rest = _REST_SECONDS
+            for workspace, (order, asked_at) in list(self._wanted.items()):
+                try:
+                    if time.monotonic() - asked_at > _ACTIVE_SECONDS:
+                        self.forget(workspace)
+                    elif not self.paused and self._predict_some(workspace, order):
+                        rest = 0
+                except (RedmarkError, Stopped):  # the page's header says what is wrong with the model
+                    rest = _AFTER_TROUBLE_SECONDS
+                except Exception:
+                    logging.getLogger(__name__).exception("Background prediction failed")
+                    rest = _AFTER_TROUBLE_SECONDS
+
+    def _predict_some(self, workspace: Workspace, order: queue.Order) -> bool:
+        with workspace.read() as connection:
+            items = item_rows(connection, queue.awaiting_prediction(connection, order, 8))
+        if not items:
+            return False
+        verifier = self.host.verifier(self.progress, options=with_labels(workspace, self.host.options))
+        self.progress.update("Predicting new items")
+        # One at a time on a CPU, so that the item on display comes first and nobody's Refine waits long.
+        size = 1 if verifier.lanes or hardware.device() == "cpu" else len(items)
+        batches = [items[start : start + size] for start in range(0, len(items) if verifier.lanes else size, size)]
+        flying = [
+            self.host.verify(verifier, [query_for(workspace, item) for item in batch], self.progress)
+            for batch in batches
+        ]
+        verdicts = {
+            item.pk: verdict
+            for batch, future in zip(batches, flying, strict=True)
+            for item, verdict in zip(batch, future.result(), strict=True)
+        }
+        if verifier.lanes and all(verdict.status == "failed" for verdict in verdicts.values()) and not self._complained:
+            self._complained = True  # probably an outage, so these items get a second try
+            raise RedmarkError(next(iter(verdicts.values())).explanation)
+        self._complained = False
+        runs.save_predictions(workspace, open_own_run(workspace, "desk", verifier), verdicts)
+        return True

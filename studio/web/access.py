@@ -1,0 +1,110 @@
+"""Who a request comes from, and which workspace is theirs."""
+
+import ipaddress
+import threading
+import time
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from models.errors import RedmarkError
+from storage import accounts
+from storage.accounts import Role
+from storage.workspace import Workspace
+from studio.web.demo import DemoWorkspaces, require_room
+
+LOCAL_NAME = "local"
+_FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed
+_TRIES, _TRIES_SECONDS = 10, 60
+
+
+class Forbidden(RedmarkError):
+    pass
+
+
+@dataclass(frozen=True)
+class Visitor:
+    name: str
+    role: Role
+    workspace: Workspace
+    demo: bool = False
+    logged_in: bool = False
+
+    def job_name(self, name: str) -> str:
+        return f"{name} of {self.name}" if name.startswith("my-") else name
+
+    def require_room(self) -> None:
+        if self.demo:
+            require_room(self.workspace)
+
+    def require(self, role: Role, *, in_demo: bool = True) -> None:
+        if not self.role.includes(role):
+            raise Forbidden(f"That needs the {role} role.")
+        if self.demo and not in_demo:
+            raise Forbidden("That is switched off in the demo. Run Redmark yourself to use it.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+class Access:
+    """With no workspace, it is a demo."""
+
+    def __init__(self, workspace: Workspace | None, bind: str, *, share: bool = False) -> None:
+        self.workspace, self.private = workspace, is_loopback(bind) and not share
+        if workspace and not self.private and not accounts.list_users(workspace):
+            opening = "A share link" if share else f"Listening on {bind}"
+            raise RedmarkError(
+                f"{opening} would open the workspace to anyone: add an account with "
+                "`redmark user add NAME`, or use --demo."
+            )
+        self.demo = None if workspace else DemoWorkspaces()
+        self._known: dict[str, tuple[float, Visitor | None]] = {}
+        self._failures: defaultdict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=_TRIES))
+        self._hashing = threading.Semaphore(2)  # each check takes 64 MB
+
+    def cached(self, token: str) -> Visitor | None:
+        """Never waits, so the event loop can ask."""
+        checked_at, visitor = self._known.get(token, (0, None))
+        return visitor if time.monotonic() - checked_at < _FRESH_SECONDS else None
+
+    def visitor(self, token: str) -> Visitor | None:
+        if self.demo:
+            workspace = self.demo.find(token)
+            return Visitor("visitor", Role.ADMIN, workspace, demo=True) if workspace else None
+        assert self.workspace
+        user, has_accounts = accounts.identify(self.workspace, token)
+        if user:
+            visitor = Visitor(user.name, user.role, self.workspace, logged_in=True)
+        elif self.private and not has_accounts:
+            visitor = Visitor(LOCAL_NAME, Role.ADMIN, self.workspace)
+        else:
+            return None
+        if len(self._known) > 10_000:
+            self._known.clear()
+        self._known[token] = (time.monotonic(), visitor)
+        return visitor
+
+    def log_in(self, name: str, password: str, address: str) -> str:
+        if len(self._failures) > 10_000:
+            self._failures.clear()
+        with self._hashing:
+            failures = self._failures[name[:64], address]
+            if len(failures) == _TRIES and time.monotonic() - failures[0] < _TRIES_SECONDS:
+                raise Forbidden("Too many wrong tries. Wait a minute.")
+            if token := self.workspace and accounts.log_in(self.workspace, name, password):
+                return token
+            failures.append(time.monotonic())
+        raise Forbidden("The name or the password is wrong.")
+
+    def log_out(self, token: str) -> None:
+        if self.workspace:
+            accounts.log_out(self.workspace, token)
+        self._known.pop(token, None)
+
+    def close(self) -> None:
+        if held := self.workspace or self.demo:
+            held.close()

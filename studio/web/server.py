@@ -1,0 +1,88 @@
+"""Starting the studio: Gradio's app, with our gate in front and our routes inside."""
+
+import os
+import signal
+import threading
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from assets import ASSETS
+from models.errors import RedmarkError
+from studio.pages import build_page
+from studio.state import Studio
+from studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes
+from studio.web.gate import Gate
+
+MAX_UPLOAD_BYTES = 4 * 2**30
+ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes)]
+_SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # nothing to fetch
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Any:
+        response = super().file_response(*arguments, **options)
+        response.headers["cache-control"] = "no-cache"  # an upgrade must never mix old modules with new
+        return response
+
+
+def launch(
+    studio: Studio, host: str, port: int | None, *, share: bool = False, open_browser: bool = False
+) -> gr.Blocks:
+    """Returns once the studio is listening."""
+    routes = [route for declared in ROUTES for route in declared.bound(studio)]
+    assets = [Mount(f"/assets/{kind}", _Assets(directory=ASSETS / kind)) for kind in ("js", "css")]
+    page = build_page(studio)
+    try:
+        page.launch(
+            server_name=host,
+            server_port=port,
+            share=share,
+            inbrowser=open_browser,
+            prevent_thread_lock=True,
+            quiet=True,
+            ssr_mode=False,
+            mcp_server=False,
+            run_history=False,
+            enable_monitoring=False,
+            footer_links=[],
+            max_file_size=demo.MAX_UPLOAD_BYTES if studio.access.demo else MAX_UPLOAD_BYTES,
+            blocked_paths=[str(studio.access.workspace.folder)] if studio.access.workspace else [],
+            theme=gr.themes.Base(
+                primary_hue="red", neutral_hue="zinc", font=_SYSTEM_FONTS, font_mono=["ui-monospace", "monospace"]
+            ).set(
+                body_text_color_subdued="*neutral_500",
+                button_primary_background_fill="*primary_600",
+                button_large_text_size="*text_md",
+            ),
+            head="".join(
+                f'<link rel="stylesheet" href="redmark/assets/css/{sheet.name}">'
+                for sheet in sorted((ASSETS / "css").iterdir())
+            ),
+            favicon_path=ASSETS / "icon.svg",
+            app_kwargs={
+                "middleware": [Middleware(Gate, studio.access)],
+                "routes": [Mount("/redmark", routes=[*routes, *assets])],
+            },
+        )
+    except OSError as error:
+        raise RedmarkError(
+            f"The studio cannot listen on {host}, port {port or '7860 or those after it'}: choose another with --port."
+        ) from error
+    return page
+
+
+def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_browser: bool) -> None:
+    stopped = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+    page = launch(studio, host, port, share=share, open_browser=open_browser)
+    print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
+    while not stopped.wait(1):  # with no time-out, Windows would not deliver Ctrl+C
+        pass
+    page.close(verbose=False)
+    if not studio.close():
+        os._exit(0)  # everything is stored, and torch would abort if Python shut down beneath it
