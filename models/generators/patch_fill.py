@@ -17,6 +17,7 @@ _RADIUS = 3
 _SIDE = 2 * _RADIUS + 1
 _STRIDE = 2  # between the centres of the patches that are matched
 _TEXTURE_WEIGHT = 3.0  # without a texture channel, smooth patches win everywhere
+_MOST_BLENDED = 40  # levels; a larger step at the rim is a real edge, and would bleed
 _SEARCHED_PATCHES = 12_000  # a level with more than this only inherits the matches of the level below
 
 
@@ -27,8 +28,8 @@ def fill(image: Pixels, hole: Mask, seed: int, checkpoint: Callable[[], None] = 
     texture = np.clip(cv2.blur(edges, (5, 5)) * _TEXTURE_WEIGHT, 0, 255).astype(np.uint8)
     levels: list[tuple[Pixels, Mask]] = [(np.dstack([image, texture]), hole)]
     while (
-        cv2.distanceTransform(levels[-1][1].astype(np.uint8), cv2.DIST_L2, 3).max() > _SIDE
-        and min(levels[-1][1].shape) > 8 * _SIDE
+        cv2.distanceTransform(levels[-1][1].astype(np.uint8), cv2.DIST_L2, 3).max() > _RADIUS + 1
+        and min(levels[-1][1].shape) > 6 * _SIDE
     ):
         pixels, mask = levels[-1]
         half = ((mask.shape[1] + 1) // 2, (mask.shape[0] + 1) // 2)
@@ -141,5 +142,18 @@ class _Level:
         for step in self.patch:
             total[self.targets + step] += flat[self.sources + step] * weights[:, None]
             weight[self.targets + step] += weights
-        hole = self.hole.ravel()
-        flat[hole] = np.round(total[hole] / weight[hole, None])
+        votes = (total / np.maximum(weight, 1e-20)[:, None]).reshape(self.pixels.shape)
+        # Where the votes miss the known rim, spread that miss inwards, so that the fill meets it with no step.
+        rim = (cv2.dilate(self.hole.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0) & ~self.hole
+        miss = _spread(np.clip(self.pixels - votes, -_MOST_BLENDED, _MOST_BLENDED), rim.astype(np.float32))
+        self.pixels[self.hole] = np.round(votes + miss)[self.hole].clip(0, 255)
+
+
+def _spread(values: NDArray[np.float32], known: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A smooth surface through the values where `known` is 1."""
+    if min(known.shape) <= 2:
+        return np.zeros_like(values)
+    weight = cv2.pyrDown(known)
+    coarse = _spread(cv2.pyrDown(values * known[..., None]) / (weight[..., None] + 1e-6), np.minimum(2 * weight, 1))
+    smooth = cv2.pyrUp(coarse, dstsize=known.shape[::-1])
+    return np.asarray(smooth + known[..., None] * (values - smooth), np.float32)

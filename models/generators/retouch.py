@@ -86,7 +86,7 @@ class Retouch(Generator):
         for box, mask in zip(
             boxes, self._processor.post_process_masks(found, inputs["original_sizes"])[0], strict=True
         ):
-            outline = mask[0].numpy()
+            outline = cv2.medianBlur(mask[0].numpy().astype(np.uint8), 5) > 0  # without its speckle
             x1, y1, x2, y2 = box.pixels
             if outline[y1:y2, x1:x2].mean() < 0.03:
                 outline[y1:y2, x1:x2] = True

@@ -74,7 +74,7 @@ def _json_values(text: str) -> Iterator[tuple[Any, bool]]:
 def _loads(text: str) -> Any:
     try:
         return json.loads(text, strict=False)
-    except ValueError:
+    except (ValueError, RecursionError):
         pass
     try:  # single quotes, True and False, a trailing comma
         spelled = {"true": "True", "false": "False", "null": "None"}

@@ -56,11 +56,7 @@ class ScriptedHost(ModelHost):
         self._generator = generator or ScriptedGenerator()
 
     def verifier(self, progress, spec=None, options=None):
-        return (
-            self.verifiers[spec]
-            if spec in self.verifiers or (spec is None and (spec := "scripted"))
-            else super().verifier(progress, spec, options)
-        )
+        return self.verifiers.get(spec or "scripted") or super().verifier(progress, spec, options)
 
 
 def completion(text, finish="stop", logprobs=None):
@@ -73,7 +69,7 @@ def completion(text, finish="stop", logprobs=None):
 
 
 class MockServer(ThreadingHTTPServer):
-    """`respond(body)` gives a JSON reply, a list of chunks to stream, (status, reply), or None to cut the connection."""
+    """`respond(body)` gives a reply, a list of chunks to stream, (status, reply), or None to cut the connection."""
 
     daemon_threads = True
     request_queue_size = 256

@@ -54,6 +54,7 @@ _REWRITES = [
         "",
     ),
     (r"\b(?:nobody|no one)\b", "no person"),
+    (r"\bthe number of ([\w ]+?) (?:is|equals) (?:exactly )?(\w+)", r"\2 \1"),
     (r"\bnot (?:even )?(?:a single|one|any)\b", "no"),
     (r"\b(?:no more than|not more than|at most|up to)\b", "@most"),
     (r"\b(?:no fewer than|no less than|at least)\b", "@least"),

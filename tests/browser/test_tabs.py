@@ -1,0 +1,291 @@
+import io
+import json
+import shutil
+import threading
+import time
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from storage import accounts
+from tests.support import servers
+from tests.support.data import Annotator, box, fill, items, noise, predicted, records, said
+from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails
+
+A, B = box(20, 20, 120, 120), box(200, 150, 300, 250)
+
+
+def test_review_accepts_fixes_and_sends_back(workspace, serve, visit):
+    fill(
+        workspace,
+        [
+            {"annotations": [said(False, A), other]}
+            for other in (said(False, B, annotator="bob"), said(True, annotator="bob"))
+        ]
+        + [{"annotations": [said(None, kind="skip", comment="blurry")]}],
+    )
+    tab = visit(f"{serve().url}/#review", editor="#review-editor").shows("i1")
+    tab.press("Enter")
+    tab.says("Use somebody's answer")
+    tab.press("u", "u")
+    tab.get_by_label("Gold").check()
+    tab.press("Enter")
+    assert tab.shows("i0").boxes("rm-ghost") == [A["bbox"], B["bbox"]]
+    tab.drag((70, 70), (90, 70))
+    tab.press("Enter")
+    tab.shows("i2").says("blurry")
+    tab.button("Send back").click()
+    tab.keyboard.type("It is sharp enough")
+    tab.press("Enter")
+    tab.says("Sent back to ann")
+    found = items(workspace)
+    assert (found["i1"].truth["answer"], found["i1"].gold, found["i0"].truth["boxes"][0]["bbox"]) == (
+        True,
+        True,
+        [40, 20, 140, 120],
+    )
+    assert Annotator(workspace, "ann").card["revisions"][-1]["comment"] == "It is sharp enough"
+
+
+def test_team_settings_reach_the_desk_and_the_first_account_closes_the_door(workspace, serve, visit):
+    fill(workspace, [{"predictions": [predicted(True)]}] * 3)
+    tab = visit(serve().url).shows("i0")
+    tab.open_tab("Team")
+    expect(tab.get_by_label("Annotators an item")).to_have_value("1")
+    tab.get_by_label("Labels").fill("hands: modify\nwatermark: delete")
+    tab.get_by_label("Guidelines").fill("Count the fingers.")
+    tab.button("Save settings").click()
+    tab.says("Open desks pick it up")
+    tab.open_tab("Annotate")
+    tab.press("g")
+    tab.says("Count the fingers.")
+    tab.press("Escape", "Enter")
+    tab.shows("i1").says("watermark")
+    tab.open_tab("Team")
+    tab.says("Median time")
+    tab.get_by_label("Name").fill("ada")
+    tab.get_by_label("Password").fill("long enough")
+    tab.get_by_role("radio", name="admin").check()
+    tab.button("Add or change").click()
+    tab.button("Log in").wait_for()
+    assert accounts.list_users(workspace) == [("ada", "admin")]
+
+
+def test_inspect_goes_from_a_score_to_its_pictures_and_acts_on_them(workspace, serve, visit):
+    rows = [
+        {
+            "annotations": [said(False, A)],
+            "predictions": [predicted(False, A, run="old"), predicted(True, p_false=i / 100, raw="raw words")],
+        }
+        for i in range(30)
+    ]
+    fill(workspace, [*rows, {"annotations": [said(True)], "predictions": [predicted(True)], "meta": {"kind": "easy"}}])
+    url = serve().url
+    tab = visit(f"{url}/#inspect", editor="#inspect-editor")
+    tab.says("3.2%")
+    tab.get_by_label("Slice by").select_option("kind")
+    tab.locator(".rm-scores th", has_text="easy").click()
+    tab.says("kind = easy: 1")
+    tab.get_by_label("Compare with").select_option("old")
+    tab.locator(""".rm-scores td[data-slice*='"broken"']""").first.click()
+    tab.says("verdict: broken: 30")
+    expect(tab.locator(".rm-gallery .rm-tile").first.locator("svg")).to_have_count(2)
+
+    shared = visit(tab.url, editor="#inspect-editor")
+    shared.locator(".rm-gallery [data-item=i23]").click()
+    shared.shows("i23").says("IoU 1.00")
+    shared.press("ArrowRight")
+    shared.shows("i24").press("r")
+    shared.says("raw words")
+    shared.press("Escape", "g")
+    shared.keyboard.type("hands")
+    shared.press("Enter")
+    shared.says("#hands")
+    shared.press("t", "Enter")
+    shared.says("Saved as the reviewed truth")
+    shared.press("Escape")
+    shared.says("6.5%")
+    assert items(workspace)["i24"].tags == ["hands"]
+
+    tab.get_by_label("Search").locator("visible=true").fill("prompt 2")
+    tab.press("Enter")
+    tab.says("broken: 11")
+    with tab.expect_download() as download:
+        tab.get_by_label("Export this slice").select_option("sft")
+    assert zipfile.ZipFile(download.value.path()).read("train.jsonl").count(b"\n") == 11
+    tab.button("To the queue").click()
+    tab.says("Sent 11 items")
+    assert workspace.tallies()["open"] == 11
+    tab.locator(".rm-gallery .rm-tile").first.click()
+    tab.button("Refine").click()
+    tab.locator(".rm-refine[data-stage=verify]").wait_for()
+
+
+def test_dropped_images_get_typed_prompts_and_bad_files_a_sentence(workspace, serve, visit, tmp_path):
+    for seed, name in enumerate(("a.png", "b.png", "c.png")):
+        noise(seed=seed).save(tmp_path / name)
+    (tmp_path / "a.txt").write_text("from the <b>sidecar</b>")
+    (tmp_path / "fake.png").write_text("text")
+    tab = visit(serve().url)
+    tab.button("Drop in your images").click()
+    tab.set_input_files(
+        "#import-files input[type=file]", [tmp_path / name for name in ("a.png", "a.txt", "b.png", "c.png", "fake.png")]
+    )
+    tab.says("from the <b>sidecar</b>"), tab.says("fake.png is not an image")
+    tab.locator("#import-prompts [data-row='1'][data-col='1']").locator("visible=true").last.dblclick()
+    tab.keyboard.type("only for c")
+    tab.press("Enter")
+    tab.locator("#import-prompt :is(input, textarea)").fill("for the rest")
+    tab.get_by_role("button", name="Import", exact=True).click()
+    tab.says("Added 3 items"), tab.says("This workspace has 3 items")
+    assert [item.prompt for item in items(workspace).values()] == [
+        "from the <b>sidecar</b>",
+        "for the rest",
+        "only for c",
+    ]
+    tab.open_tab("Annotate")
+    tab.shows("a")
+
+
+def test_a_run_is_started_stopped_and_resumed_and_the_playground_streams(workspace, serve, visit, tmp_path):
+    fill(workspace, [{"annotations": [said(True)]}] * 12)
+    allowed = threading.Semaphore(4)
+
+    def judge(query, progress):
+        progress.reply = "half a repl"
+        while not allowed.acquire(timeout=0.05):
+            progress.check()
+        return fails(5, 5, 30, 30)
+
+    tab = visit(f"{serve(ScriptedHost(ScriptedVerifier(judge))).url}/#verify")
+    tab.says("There are no runs yet")
+    tab.locator("#run-name input").fill("first")
+    tab.button("Start or resume").click()
+    tab.says("4 of 12")
+    tab.button("Stop").click()
+    tab.says("What was finished is kept")
+    allowed.release(8)
+    tab.button("Start or resume").click()
+    tab.says("predicted 8 items")
+    expect(tab.get_by_role("row", name="first")).to_contain_text("12")
+
+    noise().save(tmp_path / "one.png")
+    tab.set_input_files("#playground-image input[type=file]", tmp_path / "one.png")
+    tab.locator("#playground-image").get_by_label("one.png").first.wait_for()
+    tab.locator("#playground-prompt :is(input, textarea)").fill("a cat")
+    tab.button("Verify this image").click()
+    tab.says("half a repl")
+    allowed.release()
+    tab.says("Verifier: 1 error")
+    expect(tab.locator(".rm-playground .rm-box")).to_have_count(1)
+
+
+def at_stage(tab, stage):
+    tab.locator(f".rm-refine[data-stage={stage}][data-running=false]").wait_for(timeout=60_000)
+
+
+def test_a_person_steers_the_loop_and_it_survives_a_restart(workspace, serve, visit):
+    fill(workspace, [{"predictions": [predicted(False, A)]}])
+    generator = ScriptedGenerator()
+    tab = visit(
+        f"{serve(ScriptedHost(ScriptedVerifier(fails(*A['bbox']), PASSES), generator)).url}/#refine?item=i0",
+        editor="#refine-editor",
+    )
+    at_stage(tab, "verify")
+    tab.press("Enter")
+    at_stage(tab, "crop")
+    tab.drag((70, 70), (170, 70))
+    tab.press("Enter")
+    at_stage(tab, "regenerate")
+    tab.get_by_label("Instruction").fill("my own words")
+    tab.get_by_label("Seed").fill("42")
+    tab.click("#refine-run")
+    at_stage(tab, "done")
+    assert (generator.jobs[0].text, generator.jobs[0].seed) == ("my own words", 42)
+    assert records(workspace)["i0"].annotations[0].bboxes == [(120, 20, 220, 120)]
+
+    restarted = serve(ScriptedHost(ScriptedVerifier(PASSES), generator))
+    tab = visit(f"{restarted.url}/#{tab.url.partition('#')[2]}", editor="#refine-editor").shows("step-1")
+    tab.button("Changed pixels").click()
+    tab.says("% of the pixels changed")
+    tab.button("Send to Annotate").click()
+    tab.says("It is in the queue")
+    assert Annotator(workspace, "bob").card["id"].startswith("refined-")
+    tab.button("Start").click()
+    tab.button("Branch from here").click()
+    at_stage(tab, "crop")
+    tab.click("#refine-run")
+    expect(tab.locator(".rm-film button")).to_have_count(3)
+    at_stage(tab, "done")
+    assert generator.jobs[1].seed == 43
+
+
+def test_ten_rounds_download_with_untouched_pixels_identical_and_profiles_share_nothing(
+    workspace, serve, visit, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "cache"))
+    verdicts = [fails(20 * i, 30, 20 * i + 15, 60, p_false=0.99 - 0.06 * i) for i in range(10)]
+    url = serve(ScriptedHost(ScriptedVerifier(*verdicts, PASSES))).url
+    tabs = [visit(f"{url}/#refine", editor="#refine-editor") for _ in range(2)]
+    for seed, tab in enumerate(tabs):
+        noise((300, 200), seed).save(tmp_path / f"{seed}.png")
+        tab.set_input_files("#refine-upload input[type=file]", tmp_path / f"{seed}.png")
+        tab.locator("#refine-upload").get_by_label(f"{seed}.png").first.wait_for()
+        tab.locator("#refine-upload").get_by_label("Prompt").fill(f"noise {seed}")
+        tab.press("Enter")
+        at_stage(tab, "verify")
+    tabs[0].click("#refine-run")
+    at_stage(tabs[0], "done")
+    shutil.rmtree(tmp_path / "cache")
+    with tabs[0].expect_download() as download:
+        tabs[0].button("Download").click()
+    archive = zipfile.ZipFile(download.value.path())
+    trace, final = json.loads(archive.read("trace.json")), Image.open(io.BytesIO(archive.read("final.png")))
+    changed = (np.asarray(final) != np.asarray(noise((300, 200), 0))).any(-1)
+    assert trace["passed"] and len(trace["steps"]) == 11 and "steps.gif" in archive.namelist()
+    assert changed[24:66, :201].sum() == changed.sum() > 0
+    assert len(list(workspace.images.folder.rglob("*.png"))) == 2 + 10 * 2  # an image and a patch a round
+    tabs[1].reload()
+    tabs[1].says("noise 1")
+    expect(tabs[1].locator(".rm-film button")).to_have_count(1)
+
+
+def test_a_label_is_saved_while_six_tabs_wait_on_the_generator_and_stop_stops(workspace, serve, visit):
+    fill(workspace, [{"predictions": [predicted(False, A)]}] * 2)
+
+    def endless(job, progress):
+        while True:
+            progress.update("Regenerating", 1, 4)
+            time.sleep(0.02)
+
+    studio = serve(ScriptedHost(ScriptedVerifier(fails(*A["bbox"])), ScriptedGenerator(endless)))
+    desk = visit(studio.url).shows("i0")
+    waiting = [visit(f"{studio.url}/#refine?item=i0", desk.context) for _ in range(6)]
+    for tab in waiting:
+        at_stage(tab, "verify")
+        tab.click("#refine-run")
+    servers.wait_for(lambda: len(studio.jobs.running()) == 6)
+    waiting[0].says("Regenerating: 1 of 4")
+    desk.press("Enter")
+    desk.shows("i1").saved()
+    assert workspace.status()["annotations"] == 1 and len(studio.jobs.running()) == 6
+    for tab in (waiting[-1], waiting[0]):  # one that is in line, and the one that is running
+        tab.click("#refine-stop")
+        tab.says("Stopped.")
+    assert len(studio.jobs.running()) == 4
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_demo_visitors_each_get_the_examples_and_no_tab_overflows(serve, visit, width):
+    url = serve(demo=True).url
+    first = visit(url, viewport={"width": width, "height": 768}).shows("no-spoon")
+    first.press("Enter")
+    first.shows("cat").saved()
+    visit(url).shows("no-spoon")
+    for name in first.get_by_role("tab").all_inner_texts():
+        first.open_tab(name)
+        first.wait_for_timeout(400)
+        assert first.evaluate("document.documentElement.scrollWidth") <= width, name

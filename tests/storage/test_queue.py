@@ -1,0 +1,210 @@
+"""The queue, on SQLite and on a real PostgreSQL server."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import select
+
+from models.verdict import Verdict
+from storage import accounts, desk, queue, review, runs, tables
+from storage.team_report import team_report
+from storage.workspace import Workspace
+from tests.support.data import Annotator, box, fill, items, predicted, records, said
+
+A, B = box(10, 10, 110, 110), box(200, 150, 300, 250)
+
+
+@pytest.fixture
+def ws(any_workspace):
+    return any_workspace
+
+
+def drain(annotator):
+    ids = []
+    while annotator.card:
+        ids.append(annotator.card["id"])
+        annotator.answer()
+    return ids
+
+
+def settle(ws, pk, answer, *boxes, **more):
+    review.settle(ws, "rev", desk.Save(id=f"review-{pk}", item=pk, answer=answer, boxes=list(boxes)), **more)
+
+
+def test_eight_annotators_in_two_servers_get_eight_items_and_finish_each_once(ws):
+    fill(ws, [{}] * 60)
+    with Workspace(ws.folder, ws.database.engine.url) as second, ThreadPoolExecutor(8) as pool:
+        team = [Annotator((ws, second)[i % 2], f"a{i}", depth=4) for i in range(8)]
+        assert len(set(pool.map(lambda one: one.card["id"], team))) == 8
+        done = [item for ids in pool.map(drain, team) for item in ids]
+    assert sorted(done) == sorted(items(ws)) and ws.status()["annotations"] == 60 and ws.tallies()["done"] == 60
+
+
+def test_prefetching_leaves_a_short_queue_for_the_rest_of_the_team(ws):
+    fill(ws, [{}] * 3)
+    for name in "abc":
+        accounts.add_user(ws, name, "long enough", accounts.Role.ANNOTATOR)
+    assert [Annotator(ws, name, depth=4).card["id"] for name in "abc"] == ["i0", "i1", "i2"]
+
+
+def test_one_person_in_several_windows_gets_different_items(ws):
+    fill(ws, [{}] * 4)
+    assert len({Annotator(ws, "local", depth=4).card["id"] for _ in range(4)}) == 4
+
+
+def test_a_lease_expires_and_a_late_save_still_lands(ws, monkeypatch):
+    fill(ws, [{}] * 2)
+    slow, other, now = Annotator(ws, "slow", depth=2), Annotator(ws, "other"), time.time()
+    assert slow.card and other.card is None
+    monkeypatch.setattr(queue.time, "time", lambda: now + 601)
+    assert other.card["id"] == "i0"
+    late = {"id": "late", "item": slow.held[0], "answer": True}
+    assert slow.sync()["holding"] == [2] and slow.sync(saves=[late])["saved"] == ["late"]
+
+
+def test_a_closed_page_frees_its_items_and_a_reload_keeps_its_place_and_draft(ws):
+    fill(ws, [{}] * 6)
+    page = Annotator(ws, "ann", depth=2)
+    page.sync()
+    page.sync(drafts={2: {"answer": False, "boxes": [A]}})
+    page.sync(closing=True)
+    assert Annotator(ws, "bob").card["id"] == "i0"
+    again = Annotator(ws, "ann")
+    again.sync(opening=True)
+    assert again.card["id"] == "i1" and again.card["draft"]["boxes"][0]["bbox"] == A["bbox"]
+    again.answer()
+    assert desk.read_cards(ws, "ann", [2])[0]["draft"] is None
+
+
+def test_a_retried_save_lands_once_and_a_bad_one_fails_alone(ws):
+    fill(ws, [{}] * 3)
+    saves = [
+        {"id": "good", "item": 1, "answer": False, "boxes": [A], "explanation": "nul \0 and 猫"},
+        {"id": "pass-with-boxes", "item": 2, "answer": True, "boxes": [A]},
+        {"id": "outside", "item": 2, "answer": False, "boxes": [box(900, 900, 950, 950)]},
+        {"id": "no-item", "item": 99, "answer": True},
+        {"id": "no-verdict", "item": 3},
+    ]
+    for _ in range(2):
+        reply = Annotator(ws, "ann").sync(saves=saves)
+        assert reply["saved"] == ["good"] and len(reply["refused"]) == 4
+    assert ws.status()["annotations"] == 1
+
+
+def test_origins_and_the_shown_prediction_are_recorded(ws):
+    fill(ws, [{"predictions": [predicted(False, A, B)]}])
+    moved = box(205, 150, 305, 250, origin="kept")
+    Annotator(ws, "ann").answer(False, A | {"origin": "kept"}, moved, box(1, 1, 9, 9), shown_run="base")
+    [revision] = records(ws)["i0"].annotations
+    assert [region.origin for region in revision.boxes] == ["kept", "changed", "drawn"] and revision.shown_run == "base"
+
+
+def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws):
+    fill(ws, [{"meta": {"truth": "secret"}}] * 4)
+    ws.configure(overlap=2)
+    ann, bob, cid = (Annotator(ws, name) for name in ("ann", "bob", "cid"))
+    for answer in ([False, A], [False, A], [False, A], [True]):
+        ann.answer(*answer, explanation="secret")
+    for answer in ([False, box(12, 10, 110, 110)], [False, B], [True]):
+        bob.answer(*answer)
+    bob.answer(None, kind="skip", comment="blurry")
+    assert "secret" not in json.dumps(bob.cards) and cid.card is None
+
+    truths = [
+        item.truth and (item.truth["answer"], [b["bbox"] for b in item.truth.get("boxes", [])])
+        for item in items(ws).values()
+    ]
+    assert truths == [(False, [A["bbox"]]), (False, []), None, (True, [])]
+    listed = [(row["id"], row["attention"]) for row in review.worklist(ws, "attention")["items"]]
+    assert listed == [("i2", "verdicts_differ"), ("i1", "boxes_differ"), ("i3", "skipped")]
+
+    report = team_report(ws)
+    assert (report["shared_items"], report["verdict_alpha"], report["box_f1"]) == (3, 0, 0.5)
+    assert report["annotators"]["bob"]["skips"] == 1 and report["annotators"]["ann"]["peers"]["share"] == pytest.approx(
+        1 / 3
+    )
+    settle(ws, 3, False, B)
+    assert items(ws)["i2"].truth["boxes"][0]["bbox"] == B["bbox"] and review.worklist(ws, "attention")["waiting"] == 2
+    ws.configure(overlap=3)
+    assert drain(cid) == ["i0", "i1", "i3"]
+
+
+def test_an_answer_that_is_sent_back_is_withdrawn_and_comes_first(ws):
+    fill(ws, [{}] * 3)
+    ann = Annotator(ws, "ann")
+    review.send_back(ws, "rev", ann.answer(), "ann", "Look at the hands")
+    assert items(ws)["i0"].truth is None and Annotator(ws, "bob").card["id"] == "i2"
+    ann.answer()
+    assert ann.card["id"] == "i0" and ann.card["revisions"][-1]["comment"] == "Look at the hands"
+    ann.answer(False, A)
+    assert [revision.kind for revision in records(ws)["i0"].annotations] == ["answer", "returned", "answer"]
+    assert items(ws)["i0"].truth["answer"] is False and ann.card is None
+
+
+def test_gold_items_look_like_any_other_and_score_the_annotator(ws):
+    fill(ws, [{}] * 3)
+    ws.configure(gold_share=1)
+    settle(ws, 1, False, A, gold=True)
+    ann = Annotator(ws, "ann")
+    gold = ann.card
+    ann.answer(True)
+    assert gold["id"] == "i0" and gold.keys() == ann.card.keys() and not gold["revisions"]
+    assert drain(ann) == ["i1", "i2"] and items(ws)["i0"].truth["answer"] is False
+    assert team_report(ws)["annotators"]["ann"]["gold"] == {"n": 1, "share": 0}
+
+
+def test_blind_items_never_reveal_their_prediction(ws):
+    fill(ws, [{"predictions": [predicted(False, A)]}] * 30)
+    ws.configure(blind_share=0.5)
+    ann = Annotator(ws, "ann")
+    while card := ann.card:
+        assert card["blind"] == (card["prediction"] is None)
+        ann.answer(True) if card["blind"] else ann.answer(False, A, shown_run="base")
+    sway = team_report(ws)["sway"]
+    assert 5 < sway["blind"]["verdict"]["n"] < 25 and (
+        sway["blind"]["verdict"]["share"],
+        sway["shown"]["verdict"]["share"],
+    ) == (0, 1)
+    filtered = Annotator(ws, "rev", depth=16, predicted="fail", finished=True)
+    assert filtered.card and not any(card["blind"] for card in filtered.cards.values())
+
+
+def test_orders_and_filters(ws):
+    confidences = [0.95, None, 0.45, 0.1]
+    rows = [{"predictions": [predicted(p < 0.5, p_false=p)] if p else []} for p in confidences]
+    rows[3] |= {"prompt": "100% Cat_", "meta": {"seed": 7}, "tags": ["hard"]}
+    fill(ws, rows + [{}] * 8)
+
+    def ids(depth=4, **view):
+        page = Annotator(ws, "ann", depth=depth, **view)
+        found = [card["id"] for card in page.sync()["cards"]]
+        page.sync(closing=True)
+        return found
+
+    assert ids(order="uncertain") == ["i2", "i3", "i0", "i1"]
+    assert ids(12, order="random") != ids(12) and sorted(ids(12, order="random")) == sorted(ids(12))
+    assert (
+        ids(predicted="fail") == ["i0"] and ids(predicted="pass") == ["i2", "i3"] and ids(1, predicted="none") == ["i1"]
+    )
+    assert ids(search="0% cat_") == ids(search="seed=7") == ids(search="#hard") == ids(search="i3") == ["i3"]
+    assert ids(search="%") == ["i3"] and ids(search="'; drop table items; --") == []
+
+
+def test_uncertainty_order_serves_items_with_no_predictions_and_the_desks_items_are_predicted_first(ws):
+    fill(ws, [{}] * 5)
+    assert Annotator(ws, "ann", order="uncertain", search="3").card["id"] == "i3"
+    with ws.read() as connection:
+        assert queue.awaiting_prediction(connection, "uncertain", 8) == [4]
+    runs.save_predictions(ws, runs.open_run(ws, "r", {"verifier": "x"}), {4: Verdict(answer=True, raw="nul \0")})
+    with ws.read() as connection:
+        assert queue.awaiting_prediction(connection, "import", 8) == [1, 2, 3, 5]
+
+
+def test_an_item_sent_to_the_queue_is_asked_again_even_of_the_same_person(ws):
+    fill(ws, [{"annotations": [said(True)]}])
+    ann = Annotator(ws, "ann")
+    assert ann.card is None
+    review.send_to_queue(ws, select(tables.items.c.pk))
+    assert drain(ann) == ["i0"] and ws.tallies()["open"] == 0

@@ -1,0 +1,206 @@
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+
+from storage import accounts
+from storage.accounts import Role
+from studio.web import access, demo
+from studio.web.server import ROUTES
+from tests.support.data import fill, items, noise, said
+from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, fails
+
+PASSWORD = "correct horse"
+
+
+@pytest.fixture
+def team(workspace, serve):
+    fill(workspace, [{"annotations": [said(True)]}, {}])
+    for role in Role:
+        accounts.add_user(workspace, role.value, PASSWORD, role)
+    return serve(ScriptedHost(ScriptedVerifier(fails(5, 5, 30, 30), fails(5, 5, 30, 30), PASSES)))
+
+
+def logged_in(studio, name=None):
+    client = httpx.Client(base_url=studio.url)
+    if name:
+        assert client.post("/login", data={"username": name, "password": PASSWORD}).status_code == 200
+    return client
+
+
+def test_every_route_checks_the_role(team, workspace):
+    clients = {role: logged_in(team, role) for role in (None, *Role)}
+    for method, path, needed, _ in (route for routes in ROUTES for route in routes.declared):
+        address = "/redmark" + path.format(
+            name=items(workspace)["i0"].image if "images" in path or "thumb" in path else "my-job", item=1, loop="x"
+        )
+        for role, client in clients.items():
+            status = client.request(method, address, json={} if method == "POST" else None).status_code
+            assert status == 401 if role is None else (status == 403) == (not role.includes(needed)), (
+                role,
+                path,
+                status,
+            )
+            assert status < 500
+    assert {path for routes in ROUTES for _, path, role, _ in routes.declared if role is Role.ANNOTATOR} == {
+        "/me", "/models", "/images/{name}", "/desk/sync", "/desk/cards", "/desk/history",
+    }  # fmt: skip
+    assert clients[Role.REVIEWER].get("/redmark/jobs/export/file").status_code == 403
+    for path in (
+        "/config",
+        "/gradio_api/info",
+        "/gradio_api/queue/status",
+        f"/gradio_api/file={workspace.folder}/redmark.db",
+    ):
+        assert clients[None].get(path).status_code == 401
+    assert clients[Role.ADMIN].get(f"/gradio_api/file={workspace.folder}/redmark.db").status_code == 403
+    assert clients[Role.ANNOTATOR].post("/gradio_api/upload", files={"files": b"x"}).status_code == 403
+
+
+def test_every_gradio_event_refuses_an_annotator(team):
+    client, events = logged_in(team, "annotator"), {index: event for index, event in team.page.fns.items() if event.fn}
+    assert len(events) > 20
+    for index, event in events.items():
+        assert event.fn.role is not Role.ANNOTATOR
+        data = [
+            {"headers": [], "data": []} if part.get_block_name() == "dataframe" else getattr(part, "value", None)
+            for part in event.inputs
+        ]
+        client.post(
+            "/gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": "all"}
+        ).raise_for_status()
+    results = [
+        json.loads(line[5:])
+        for line in client.get("/gradio_api/queue/data?session_hash=all", timeout=60).text.splitlines()
+        if "process_completed" in line
+    ]
+    assert len(results) == len(events) and all("That needs the" in result["output"]["error"] for result in results)
+
+
+def test_the_http_api_with_gradio_client(team, workspace, tmp_path):
+    noise().save(picture := tmp_path / "new.png")
+    admin, reviewer = (
+        Client(team.url, auth=(name, PASSWORD), verbose=False, download_files=tmp_path)
+        for name in ("admin", "reviewer")
+    )
+    assert set(admin.view_api(return_format="dict")["named_endpoints"]) == {
+        "/add_items",
+        "/verify",
+        "/refine",
+        "/export",
+    }
+    assert admin.predict(files=[handle_file(picture)], prompt="a cat", api_name="/add_items")["added"] == 1
+    assert reviewer.predict(image=handle_file(picture), prompt="a cat", api_name="/verify")["boxes"][0]["bbox"] == [
+        5,
+        5,
+        30,
+        30,
+    ]
+    final, trace = reviewer.predict(image=handle_file(picture), prompt="a cat", rounds=2, api_name="/refine")
+    assert trace["passed"] and Path(final).read_bytes().startswith(b"\x89PNG")
+    assert "train.jsonl" in zipfile.ZipFile(admin.predict(format="sft", api_name="/export")).namelist()
+    with pytest.raises(AppError, match="needs the admin role"):
+        reviewer.predict(format="jsonl", api_name="/export")
+    with pytest.raises(AppError, match="no export format"):
+        admin.predict(format="nope", api_name="/export")
+
+
+def test_a_save_is_credited_to_the_login_and_never_to_a_name_that_the_page_sends(team, workspace):
+    client = logged_in(team, "annotator")
+    request = {
+        "desk": "d",
+        "saves": [{"id": "s", "item": 2, "answer": True, "annotator": "admin", "kind": "answer", "source": "model"}],
+    }
+    assert (
+        client.post("/redmark/desk/sync", json={"owner": f"{workspace.id}:admin", "request": request}).status_code
+        == 403
+    )
+    client.post(
+        "/redmark/desk/sync", json={"owner": f"{workspace.id}:annotator", "request": request}
+    ).raise_for_status()
+    assert items(workspace)["i1"].truth == {"answer": True, "annotator": "annotator"}
+    forged = {"desk": "d", "saves": [{"id": "t", "item": 1, "answer": False, "kind": "review"}]}
+    assert (
+        "t"
+        in client.post("/redmark/desk/sync", json={"owner": f"{workspace.id}:annotator", "request": forged}).json()[
+            "refused"
+        ]
+    )
+
+
+def test_passwords_are_hashed_guessing_is_slowed_and_a_change_signs_out(team, workspace, monkeypatch):
+    monkeypatch.setattr(access, "_FRESH_SECONDS", 0)
+    client = logged_in(team, "reviewer")
+    stored = b"".join(path.read_bytes() for path in workspace.folder.glob("redmark.db*"))
+    assert (
+        b"$argon2id$" in stored
+        and PASSWORD.encode() not in stored
+        and next(iter(client.cookies.values())).encode() not in stored
+    )
+    accounts.change_user(workspace, "reviewer", password="another one")
+    assert client.get("/redmark/me").status_code == 401
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: client.post("/login", data={"username": "admin", "password": "wrong"}), range(10)))
+    assert "Wait a minute" in client.post("/login", data={"username": "admin", "password": PASSWORD}).text
+
+
+def test_without_accounts_only_this_machines_own_pages_get_in(serve):
+    client = logged_in(serve())
+    assert client.get("/redmark/me").json()["role"] == "admin"
+    assert client.get("/redmark/me", headers={"host": "rebound.example"}).status_code == 403
+    assert (
+        client.post(
+            "/redmark/desk/examples", json={}, headers={"sec-fetch-site": "cross-site", "sec-fetch-mode": "cors"}
+        ).status_code
+        == 403
+    )
+    assert (
+        client.post("/redmark/desk/examples", content="{}", headers={"content-type": "text/plain"}).status_code == 400
+    )
+    assert client.get("/redmark/images/..%2Fredmark.db").status_code in (400, 404)
+
+
+@pytest.mark.parametrize("arguments", [["--host", "0.0.0.0"], ["--share"]])
+def test_any_other_bind_needs_accounts(redmark, arguments):
+    assert "redmark user add" in redmark("serve", *arguments, code=1).err
+
+
+def test_the_user_command(redmark):
+    redmark("user", "add", "ada", "--password", PASSWORD)
+    redmark("user", "add", "bob", "--password", PASSWORD)
+    assert redmark("user", "list", "--json").json["users"] == [
+        {"name": "ada", "role": "admin"},
+        {"name": "bob", "role": "annotator"},
+    ]
+    assert "at least 8" in redmark("user", "add", "cid", "--password", "short", code=1).err
+    assert "only admin" in redmark("user", "remove", "ada", code=1).err
+    redmark("user", "role", "bob", "admin")
+    redmark("user", "remove", "ada")
+
+
+def test_demo_visitors_are_kept_apart_limited_and_forgotten(serve, tmp_path, monkeypatch):
+    studio = serve(demo=True)
+    one, other = (Client(studio.url, auth=("", ""), verbose=False, download_files=tmp_path) for _ in range(2))
+    noise().save(picture := tmp_path / "private.png")
+    assert one.predict(files=[handle_file(picture)], prompt="private", api_name="/add_items")["added"] == 1
+    exported = [
+        zipfile.ZipFile(client.predict(format="jsonl", api_name="/export")).read("items.jsonl")
+        for client in (one, other)
+    ]
+    assert [(text.count(b"\n"), b"private" in text) for text in exported] == [(13, True), (12, False)]
+    image = f"{studio.url}/redmark/{json.loads(exported[0].splitlines()[-1])['image']}"
+    assert [httpx.get(image, cookies=client.cookies).status_code for client in (one, other)] == [200, 404]
+
+    with pytest.raises(AppError, match="switched off in the demo"):
+        one.predict(format="sft", model="/etc", api_name="/export")
+    monkeypatch.setattr(demo, "MAX_BYTES", 1000)
+    with pytest.raises(AppError, match="yours is full"):
+        one.predict(image=handle_file(picture), prompt="x", api_name="/verify")
+    folders = [workspace.folder for workspace, _ in studio.access.demo._visits.values()]
+    monkeypatch.setattr(demo, "IDLE_SECONDS", -1)
+    assert httpx.get(image, cookies=one.cookies).status_code == 401 and not any(folder.exists() for folder in folders)
