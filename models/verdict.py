@@ -45,7 +45,8 @@ class Box(_Corners):
         if not (-math.inf < x1 < x2 < math.inf and -math.inf < y1 < y2 < math.inf):
             raise ValueError(f"a box is [x1, y1, x2, y2] with x1 < x2 and y1 < y2, not {[x1, y1, x2, y2]}")
         # Whole numbers stay integers, so that files say 310 and not 310.0.
-        return tuple.__new__(cls, [value if value % 1 else int(value) for value in (x1, y1, x2, y2)])
+        whole = int(x1), int(y1), int(x2), int(y2)
+        return tuple.__new__(cls, whole if whole == (x1, y1, x2, y2) else (x1, y1, x2, y2))
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> CoreSchema:
@@ -127,19 +128,24 @@ class Region(BaseModel):
 
     def inside(self, size: Size) -> "Region":
         """The region clamped to an image. Raises ValueError if it cannot be in that image's pixels."""
+        x1, y1, x2, y2 = self.bbox
+        if x1 >= 0 and y1 >= 0 and 1 < x2 <= size[0] and y2 <= size[1]:
+            return self
         box = Box.within(self.bbox, size)
         if box is None:
             raise ValueError(f"the box {list(self.bbox)} lies outside the {size[0]}×{size[1]} image")
         if box.x2 <= 1 and box.y2 <= 1 and min(size) > 1:
             raise ValueError(f"the box {list(self.bbox)} looks like fractions of the image, and boxes are in pixels")
-        return self if box == self.bbox else self.model_copy(update={"bbox": box})
+        return self.model_copy(update={"bbox": box})
 
 
 class Judgement(BaseModel):
     """What a person or a model says of an image. `answer` is True where it matches its prompt."""
 
     answer: bool | None = None
-    boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = []  # the first is the main error
+    boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = Field(
+        default_factory=list
+    )  # the first is the main error
     explanation: Text = ""
 
     @model_validator(mode="after")

@@ -26,6 +26,7 @@ def _configure_sqlite(connection: Any, _: Any) -> None:
     connection.execute("PRAGMA busy_timeout = 60000")
     connection.execute("PRAGMA journal_mode = WAL")  # readers never wait for the writer
     connection.execute("PRAGMA synchronous = FULL")  # an acknowledged save survives a power cut
+    connection.execute("PRAGMA wal_autocheckpoint = 20000")  # pages; an import rewrites the same ones many times
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA cache_size = -32000")  # KiB
 
@@ -39,7 +40,9 @@ class Database:
             self.is_sqlite = url.get_backend_name() == "sqlite"
             self.engine = create_engine(
                 url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
-                json_serializer=lambda value: pydantic_core.to_json(value, inf_nan_mode="null").decode(),
+                json_serializer=lambda value: (
+                    "[]" if value == [] else pydantic_core.to_json(value, inf_nan_mode="null").decode()
+                ),
                 json_deserializer=pydantic_core.from_json,
                 pool_size=8,
                 max_overflow=56,

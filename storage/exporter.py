@@ -95,7 +95,7 @@ def export(
         if not job.counts:
             raise RedmarkError(
                 "There is nothing to export: "
-                + ("no item has a settled annotation yet." if progress.total else "the workspace is empty.")
+                + ("no chosen item has a settled annotation." if progress.total else "the workspace is empty.")
             )
         manifest |= {"items": dict(sorted(job.counts.items()))} | (
             {"sources": dict(sorted(job.sources.items()))} if job.sources else {}

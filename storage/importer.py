@@ -184,7 +184,7 @@ def _prepare(page: list[tuple[str, Record | str]], pictures: Pictures, report: R
         try:
             if isinstance(record, str):
                 raise ValueError(record)
-            if cause := next((failures[name] for name in (record.image, *record.references) if name in failures), None):
+            if cause := next(filter(None, map(failures.get, (record.image, *record.references))), None):
                 raise ValueError(cause)
             ready.append(_resolve(record, pictures))
         except ValueError as error:

@@ -88,7 +88,7 @@ _RENEW = (
 def _next_items(order: Order, source: Literal["open", "any", "gold"], shortlisted: bool) -> Select[Any]:
     pool = {"open": _OPEN, "any": and_(~items.c.archived, _HAS_ROOM), "gold": _GOLD}[source]
     query = select(items.c.pk).where(pool, _NEW_TO_ME, *([items.c.pk.in_(_PKS)] if shortlisted else []))
-    return query.order_by(*_ORDERS["random" if source == "gold" else order]).limit(bindparam("count"))
+    return query.order_by(*_ORDERS["import" if source == "gold" else order]).limit(bindparam("count"))
 
 
 def is_filtered(view: View) -> bool:

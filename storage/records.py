@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
 from models.errors import RedmarkError
@@ -13,9 +13,10 @@ from models.verdict import Judgement, Region, Text, Verdict
 from storage import tables
 
 MAX_REFERENCES = 16
-PAGE = 1000  # rows a query or a transaction: small enough that a save never waits long behind one
+PAGE = 2000  # rows a query or a transaction: small enough that a save never waits long behind one
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
+Trimmed = Annotated[Text, StringConstraints(strip_whitespace=True)]
 Source = Literal["person", "model", "script"]
 _REGIONS = TypeAdapter(list[Region])
 
@@ -60,8 +61,8 @@ class Record(BaseModel):
     id: Name | None = None
     image: Annotated[str, Field(min_length=1)]
     references: Annotated[list[str], Field(max_length=MAX_REFERENCES)] = Field(default_factory=list)
-    prompt: Text = ""
-    question: Text = ""
+    prompt: Trimmed = ""
+    question: Trimmed = ""
     meta: dict[str, Any] = Field(default_factory=dict)
     tags: list[Name] = Field(default_factory=list)
     gold: bool = False
@@ -71,7 +72,6 @@ class Record(BaseModel):
 
     @model_validator(mode="after")
     def _says_what_to_check(self) -> Self:
-        self.prompt, self.question = self.prompt.strip(), self.question.strip()
         if not (self.prompt or self.question):
             raise ValueError("it has no prompt or question")
         return self
@@ -173,13 +173,17 @@ def item_pages(connection: Connection, *where: ColumnElement[bool]) -> Iterator[
         after = page[-1].pk
 
 
-def read_records(connection: Connection, *where: ColumnElement[bool]) -> Iterator[tuple[Row[Any], Record]]:
+def item_histories(
+    connection: Connection, *where: ColumnElement[bool]
+) -> Iterator[tuple[Row[Any], list[Row[Any]], list[Row[Any]]]]:
+    """Each item with its annotations and its predictions."""
     for page in item_pages(connection, *where):
         pks = [item.pk for item in page]
         annotations, predictions = annotation_rows(connection, pks), prediction_rows(connection, pks)
-        for item in page:
-            parts = {
-                "annotations": [as_dict(row) for row in annotations[item.pk]],
-                "predictions": [as_dict(row) for row in predictions[item.pk]],
-            }
-            yield item, Record.model_validate(as_dict(item) | parts)
+        yield from ((item, annotations[item.pk], predictions[item.pk]) for item in page)
+
+
+def read_records(connection: Connection, *where: ColumnElement[bool]) -> Iterator[tuple[Row[Any], Record]]:
+    for item, annotations, predictions in item_histories(connection, *where):
+        parts = {"annotations": list(map(as_dict, annotations)), "predictions": list(map(as_dict, predictions))}
+        yield item, Record.model_validate(as_dict(item) | parts)

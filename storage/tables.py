@@ -87,7 +87,7 @@ items = Table(
     Index(None, "state", "shuffle"),
     Index(None, "state", "certainty", "pk"),
     Index(None, "attention", "pk"),
-    Index(None, "gold", "shuffle"),
+    Index(None, "gold", "pk"),
 )
 
 # Items by state. Counting rows would make every save slower as the workspace grows.

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol
+from typing import IO, Any, Literal, Protocol, TypeVar
 
 import pydantic_core
 from PIL import Image
@@ -18,10 +18,11 @@ from models.errors import RedmarkError
 from models.progress import Progress
 from models.verdict import Box, Judgement, Size
 from storage.image_store import ImageStore
-from storage.records import Record, Truth, item_pages
+from storage.records import Truth, item_pages
 from storage.search import meta_value
 from storage.tables import items, runs, training_images
 
+WithItem = TypeVar("WithItem", bound=tuple[Any, ...])  # an item's row comes first
 MANIFEST = "manifest.json"
 SOURCE_IMAGE = "source_image"  # the meta key that names the picture that an edit was made from
 
@@ -100,10 +101,10 @@ class Export:
         self.counts[self.split(item)] += 1
         self.progress.update("Exporting", self.progress.done + 1, self.progress.total)
 
-    def counted(self, records: Iterable[tuple[Row[Any], Record]]) -> Iterator[tuple[Row[Any], Record]]:
-        for item, record in records:
-            self._count(item)
-            yield item, record
+    def counted(self, entries: Iterable[WithItem]) -> Iterator[WithItem]:
+        for entry in entries:
+            self._count(entry[0])
+            yield entry
 
     def truths(self, split: str | None = None) -> Iterator[tuple[Row[Any], Truth]]:
         for page in item_pages(self.connection, *self.active, items.c.truth.is_not(None)):
@@ -127,7 +128,7 @@ class Export:
 
     def image(self, name: str, size: Size | None = None) -> str:
         """The picture's path in the export. It is copied meanwhile, on another thread."""
-        relative = f"images/{Path(name).stem}-{size[0]}x{size[1]}.png" if size else f"images/{name}"
+        relative = f"images/{name.partition('.')[0]}-{size[0]}x{size[1]}.png" if size else f"images/{name}"
         if relative not in self._copies:
             (self.folder / "images").mkdir(exist_ok=True)
             self._copies[relative] = self._copier.submit(self._copy, name, self.folder / relative, size)

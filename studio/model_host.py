@@ -21,7 +21,7 @@ from models.verifiers import load_verifier
 from models.verifiers.base import Query, Verifier, VerifierOptions
 
 T = TypeVar("T")
-_NICENESS = 8  # any meeker, and a busy machine would starve it while it holds the GIL
+_NICENESS = 8  # people come first; any meeker, and a busy machine would starve it while it holds the GIL
 _Call = tuple[int, int, Callable[[], Any], Progress, Future[Any]]
 
 
@@ -29,14 +29,8 @@ class ModelHost:
     """Local models take turns on one thread, with a waiting person's call first. Remote ones run side by side."""
 
     def __init__(
-        self,
-        verifier: str | None = None,
-        generator: str | None = None,
-        options: VerifierOptions | None = None,
-        *,
-        polite: bool = False,
+        self, verifier: str | None = None, generator: str | None = None, options: VerifierOptions | None = None
     ) -> None:
-        """A `polite` host leaves the processor to everything else that wants it."""
         self._specs = {"verifier": verifier, "generator": generator}
         self.options = options or VerifierOptions()
         self._verifiers: dict[tuple[str, str], Verifier] = {}
@@ -46,7 +40,7 @@ class ModelHost:
         self._calls: queue.PriorityQueue[_Call] = queue.PriorityQueue()
         self._order = itertools.count()
         self._remote = ThreadPoolExecutor(512, "remote-model")  # callers keep to their own limits
-        self._thread = threading.Thread(target=self._serve, args=(polite,), name="models", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="models", daemon=True)
         self._thread.start()
 
     def spec(self, role: str) -> str:
@@ -74,8 +68,8 @@ class ModelHost:
             raise
         return future.result()
 
-    def _serve(self, polite: bool) -> None:
-        if polite and sys.platform == "linux":  # where priority belongs to a thread, and to those that it starts
+    def _serve(self) -> None:
+        if sys.platform == "linux":  # where priority belongs to a thread, and to those that it starts
             os.nice(_NICENESS)
         while True:
             _, _, call, progress, future = self._calls.get()

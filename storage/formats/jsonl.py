@@ -1,14 +1,19 @@
 """items.jsonl, the native format. Import and export are inverses."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import Row
 
 from storage.formats.table import RowReader
 from storage.importer import Entry, Pictures
 from storage.reading import ReadOptions, open_text, refusal, require_decoded
-from storage.records import Record, read_records
+from storage.records import Annotation, Prediction, Record, item_histories
 from storage.writing import Export
 
 MAX_LINE = 2**24  # characters
@@ -36,23 +41,34 @@ def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
                 yield Entry(f"line {number}", partial(record, text))
 
 
+def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any]], dict[str, Any]]:
+    """A table row as a record's fields, without those at their default. Stored rows need no validating again."""
+    defaults = {name: field.get_default(call_default_factory=True) for name, field in model.model_fields.items()}
+    kept: list[tuple[str, int, object]] = []
+
+    def compact(row: Row[Any]) -> dict[str, Any]:
+        if not kept:
+            kept.extend(
+                (name, row._fields.index(name), ... if name in always else default)
+                for name, default in defaults.items()
+                if name in row._fields
+            )
+        return {name: row[at] for name, at, default in kept if row[at] != default}
+
+    return compact
+
+
 def write(export: Export) -> None:
     export.manifest["runs"] = export.runs()
-    for item, record in export.counted(read_records(export.connection, *export.where)):
-        row = record.model_dump(mode="json", exclude_defaults=True)
-        row["image"] = export.image(record.image)
-        if record.references:
-            row["references"] = [export.image(name) for name in record.references]
-        # What a reader expects to find is written even where it is the default.
-        for part, revision in zip(row.get("annotations", ()), record.annotations, strict=True):
-            part |= {"annotator": revision.annotator, "answer": revision.answer, "boxes": part.get("boxes", [])}
-        for part, verdict in zip(row.get("predictions", ()), record.predictions, strict=True):
-            part |= {
-                "run": verdict.run,
-                "status": verdict.status,
-                "answer": verdict.answer,
-                "boxes": part.get("boxes", []),
-            }
-        row.setdefault("annotations", [])
-        row.setdefault("predictions", [])
+    record = _compactor(Record, {"id", "image"})
+    annotation = _compactor(Annotation, {"annotator", "answer", "boxes"})
+    prediction = _compactor(Prediction, {"run", "status", "answer", "boxes"})
+    for item, annotations, predictions in export.counted(item_histories(export.connection, *export.where)):
+        row = record(item) | {"image": export.image(item.image)}
+        if item.references:
+            row["references"] = [export.image(name) for name in item.references]
+        row["annotations"] = [
+            annotation(one) | {"created_at": datetime.fromtimestamp(one.created_at, UTC)} for one in annotations
+        ]
+        row["predictions"] = [prediction(one) for one in predictions]
         export.line("val.jsonl" if export.split(item) == "val" else "items.jsonl", row)

@@ -56,7 +56,7 @@ def serve(
     from studio.web import server
 
     server.serve(
-        Studio(access, ModelHost(verifier, generator, options, polite=True)),
+        Studio(access, ModelHost(verifier, generator, options)),
         host,
         port,
         share=share,

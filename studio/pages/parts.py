@@ -47,7 +47,14 @@ def on(
         visitor: Visitor = request.request.scope["visitor"]
         try:
             visitor.require(role, in_demo=in_demo)
-            return handle(visitor, *values)
+            # Gradio gives None for a text box that was never touched.
+            return handle(
+                visitor,
+                *(
+                    value or "" if isinstance(part, gr.Textbox) else value
+                    for part, value in zip(inputs, values, strict=True)
+                ),
+            )
         except (RedmarkError, ValidationError, OSError) as error:
             raise gr.Error(html.escape(describe(error)), print_exception=False) from error
 

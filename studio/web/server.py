@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -76,6 +77,8 @@ def launch(
 
 
 def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_browser: bool) -> None:
+    # The database writer gives up the GIL at every statement, and by default waits 5 ms to have it back.
+    sys.setswitchinterval(0.0003)
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())

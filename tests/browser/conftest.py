@@ -12,7 +12,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a tab in a new browser profile, or in the given one. A script error or a request to another host fails the test."""
+    """Opens a tab, in a new profile unless given one. A script error or a request to another host fails the test."""
     profiles, faults = [], []
 
     def open_tab(url, profile=None, editor="#editor", **options):

@@ -143,7 +143,7 @@ def test_jsonl_is_a_lossless_round_trip(rows):
         assert not load(second, Path(folder, "one")).problems
         transfer.export(second, "jsonl", Path(folder, "two"), Progress())
         assert tree(Path(folder, "one")) == tree(Path(folder, "two")) and records(first) == records(second)
-        assert list(items(first).values())[0].truth == list(items(second).values())[0].truth
+        assert items(first)["i0"].truth == items(second)["i0"].truth
         again = load(first, Path(folder, "one", "items.jsonl"))
         assert (again.added, again.annotations, again.predictions) == (0, 0, 0)
 

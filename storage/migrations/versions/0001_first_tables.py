@@ -44,7 +44,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("identity"),
     )
     op.create_index(("ix_items_attention_pk"), "items", ["attention", "pk"], unique=False)
-    op.create_index(("ix_items_gold_shuffle"), "items", ["gold", "shuffle"], unique=False)
+    op.create_index(("ix_items_gold_pk"), "items", ["gold", "pk"], unique=False)
     op.create_index(("ix_items_state_certainty_pk"), "items", ["state", "certainty", "pk"], unique=False)
     op.create_index(("ix_items_state_pk"), "items", ["state", "pk"], unique=False)
     op.create_index(("ix_items_state_shuffle"), "items", ["state", "shuffle"], unique=False)
