@@ -30,7 +30,7 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	touch $@
 
 $(VENV)/.developing: $(VENV)/.installed
-	$(BIN)/pip install -e ".[dev,postgres]"
+	$(BIN)/pip install -e ".[dev,postgres,train]"
 	touch $@
 
 node_modules/.installed: package.json

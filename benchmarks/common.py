@@ -129,3 +129,24 @@ def options(description):
     parser.add_argument("scratch", type=Path, help="a folder for images and workspaces")
     parser.add_argument("--peers", type=Path, help="the folder of the peers' timing scripts, to run them alongside")
     return parser.parse_args()
+
+
+_ENDPOINT = """
+import sys, time
+from tests.support.scripted import MockServer, completion
+server = MockServer(lambda body: server.requests.clear() or time.sleep(float(sys.argv[1])) or completion(sys.argv[2]))
+print(server.url, flush=True)
+time.sleep(3600)
+"""
+
+
+@contextmanager
+def delayed_endpoint(seconds, reply):
+    """Points OPENAI_BASE_URL at a server, in a process of its own, that gives this reply after this long."""
+    arguments = [sys.executable, "-c", _ENDPOINT, str(seconds), reply]
+    with subprocess.Popen(arguments, env=servers.environment(), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            os.environ["OPENAI_BASE_URL"] = server.stdout.readline().strip()
+            yield
+        finally:
+            server.kill()

@@ -6,14 +6,14 @@ python -m benchmarks.verifier endpoint
 """
 
 import itertools
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.common import make_images, report, timed, write_records
+import openai
+
+from benchmarks.common import delayed_endpoint, make_images, report, timed, write_records
 from models.progress import Progress
 from models.verifiers import load_verifier
 from models.verifiers.base import Picture, VerifierOptions
@@ -23,7 +23,6 @@ from storage.workspace import Workspace
 from studio import transfer
 from studio.model_host import ModelHost
 from studio.verifying import run_verifier
-from tests.support import servers
 from tests.support.data import load
 
 TOKENS = 100
@@ -95,50 +94,23 @@ def random_qwen():
         return LocalChat(AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).eval(), processor)
 
 
-_MOCK = """
-import time
-from tests.support.scripted import MockServer, completion
-def respond(body):
-    server.requests.clear()
-    time.sleep(0.4)
-    return completion('{"answer": true, "errors": []}')
-server = MockServer(respond)
-print(server.url, flush=True)
-time.sleep(3600)
-"""
-
-
 def endpoint(folder, count=800, lanes=16):
-    import os
-
-    import openai
-
     make_images(folder / "images")
-    with (
-        Workspace(folder / "workspace") as workspace,
-        subprocess.Popen(
-            [sys.executable, "-c", _MOCK], env=servers.environment(), stdout=subprocess.PIPE, text=True
-        ) as mock,
-    ):
-        try:
-            os.environ["OPENAI_BASE_URL"] = mock.stdout.readline().strip()
-            load(workspace, write_records(folder / "items.jsonl", count))
-            client = openai.OpenAI(api_key="no-key")
+    with Workspace(folder / "workspace") as workspace, delayed_endpoint(0.4, '{"answer": true, "errors": []}'):
+        load(workspace, write_records(folder / "items.jsonl", count))
+        client = openai.OpenAI(api_key="no-key")
 
-            def bare(index):
-                url = data_url(Picture.stored(folder / "images" / f"{index % 200}.png", (1024, 1024)), (1024, 1024))
-                content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "Does it match?"}]
-                client.chat.completions.create(model="qwen3-vl", messages=[{"role": "user", "content": content}])
+        def bare(index):
+            url = data_url(Picture.stored(folder / "images" / f"{index % 200}.png", (1024, 1024)), (1024, 1024))
+            content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "Does it match?"}]
+            client.chat.completions.create(model="qwen3-vl", messages=[{"role": "user", "content": content}])
 
-            with timed() as theirs, ThreadPoolExecutor(lanes) as pool:
-                list(pool.map(bare, range(count)))
-            time.sleep(1)
-            with timed() as ours:
-                result = run_verifier(
-                    workspace, ModelHost(), "r", "openai:qwen3-vl", VerifierOptions(concurrency=lanes), Progress()
-                )
-        finally:
-            mock.kill()
+        with timed() as theirs, ThreadPoolExecutor(lanes) as pool:
+            list(pool.map(bare, range(count)))
+        with timed() as ours:
+            result = run_verifier(
+                workspace, ModelHost(), "r", "openai:qwen3-vl", VerifierOptions(concurrency=lanes), Progress()
+            )
     assert result["pass"] == count
     report(
         "endpoint", per_second=count / ours.seconds, bare=count / theirs.seconds, ratio=theirs.seconds / ours.seconds

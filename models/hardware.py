@@ -72,9 +72,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turns whatever loading a model raises into one sentence."""
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
     try:
         yield
     except (RedmarkError, Stopped):

@@ -1,6 +1,6 @@
 """IoU, box matching and one item's score: shared by evaluation, agreement and rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from models.verdict import Box, Judgement
@@ -21,10 +21,12 @@ def best_iou(box: Box, others: Sequence[Box]) -> float:
     return max((iou(box, other) for other in others), default=0.0)
 
 
-def match(left: Sequence[Box], right: Sequence[Box], threshold: float) -> list[tuple[int, int]]:
-    """The largest one-to-one pairing of boxes at IoU ≥ threshold, as index pairs."""
+def match(
+    left: Sequence[Box], right: Sequence[Box], threshold: float, measure: Callable[[Box, Box], float] = iou
+) -> list[tuple[int, int]]:
+    """The largest one-to-one pairing of boxes whose measure is at least the threshold, as index pairs."""
     overlaps = {
-        (i, j): value for i, a in enumerate(left) for j, b in enumerate(right) if (value := iou(a, b)) >= threshold
+        (i, j): value for i, a in enumerate(left) for j, b in enumerate(right) if (value := measure(a, b)) >= threshold
     }
     if len({i for i, _ in overlaps}) == len({j for _, j in overlaps}) == len(overlaps):
         return list(overlaps)  # no box has two candidates, which is the usual case

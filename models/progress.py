@@ -16,12 +16,21 @@ class Progress:
     reply: str = ""  # a model's words so far
     streaming: bool = False  # somebody is watching `reply`
     stopping: bool = False
+    parent: "Progress | None" = None
     _since: tuple[float, float] = (0, 0)  # when this message began, and how much was done by then
     _seconds_each: float = 0
 
     def check(self) -> None:
-        if self.stopping:
+        if self.stopped:
             raise Stopped
+
+    @property
+    def stopped(self) -> bool:
+        return self.stopping or bool(self.parent and self.parent.stopped)
+
+    def child(self) -> "Progress":
+        """For one part of the job: it stops when this does, and leaves this one's count alone."""
+        return Progress(parent=self)
 
     def update(self, message: str, done: float = 0, total: float = 0) -> None:
         self.check()

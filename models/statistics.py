@@ -2,15 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle, islice
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 Interval = tuple[float, float]
 Z95 = 1.959964
 
 
 def share(hits: float, total: float) -> float | None:
     return hits / total if total else None
+
+
+def balancing_repeats(one: Sequence[T], other: Sequence[T]) -> list[T]:
+    """Members of the smaller group, repeated to even the two. Dropping from the larger would throw work away."""
+    fewer, more = sorted((one, other), key=len)
+    return list(islice(cycle(fewer), len(more) - len(fewer)))
 
 
 def wilson(hits: int, total: int) -> Interval | None:

@@ -152,11 +152,12 @@ def import_entries(
     *,
     runs: Mapping[str, Mapping[str, Any]] | None = None,
     progress: Callable[[int], object] = lambda rows: None,
+    page_length: int = PAGE,
 ) -> Report:
     """Each page of rows is one transaction. `runs` describes the runs that the predictions name, where known."""
     report, pictures, rows = Report(), Pictures(workspace), iter(entries)
     done = 0
-    while page := [(entry.where, _read(entry, pictures)) for entry in islice(rows, PAGE)]:
+    while page := [(entry.where, _read(entry, pictures)) for entry in islice(rows, page_length)]:
         ready = _prepare(page, pictures, report)
         with workspace.write() as connection:
             pictures.commit(connection)

@@ -105,8 +105,8 @@ def save_predictions(workspace: Workspace, run_pk: int, verdicts: Mapping[int, V
 class Worker:
     """One process's share of a run. Items that failed before it started are tried again."""
 
-    def __init__(self, workspace: Workspace, run_pk: int, name: str) -> None:
-        self.workspace, self.run_pk, self.name = workspace, run_pk, name
+    def __init__(self, workspace: Workspace, run_pk: int, name: str, where: Sequence[ColumnElement[bool]] = ()) -> None:
+        self.workspace, self.run_pk, self.name, self.where = workspace, run_pk, name, where
         self.started_at = time.time()
         self._after = 0  # everything up to this item has been claimed by someone
         self._mine = (claims.c.run_pk == run_pk, claims.c.worker == name)
@@ -114,7 +114,7 @@ class Worker:
     def _lacking(self) -> list[ColumnElement[bool]]:
         settled = (predictions.c.status != "failed") | (predictions.c.created_at >= self.started_at)
         predicted = exists().where(predictions.c.item_pk == items.c.pk, predictions.c.run_pk == self.run_pk, settled)
-        return [~items.c.archived, ~predicted]
+        return [*self.where, ~items.c.archived, ~predicted]
 
     def remaining(self) -> int:
         with self.workspace.read() as connection:

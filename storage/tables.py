@@ -223,3 +223,37 @@ loops = Table(
     Index(None, "owner", "updated_at"),
     Index(None, "batch", "item_pk"),
 )
+
+rover_tasks = Table(
+    "rover_tasks",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _required("kind", Text),
+    _required("id", Text),
+    _required("task", JSON),
+    Index(None, "kind", "id", unique=True),
+)
+
+rover_outputs = Table(
+    "rover_outputs",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _required("run", Prose),
+    Column("task_pk", ForeignKey("rover_tasks.pk"), nullable=False),
+    _required("made_with", JSON),  # the mode and the models; empty for an import
+    _required("output", JSON),
+    Index(None, "run", "task_pk", unique=True),
+)
+
+# A judge's grades and people's ratings.
+rover_grades = Table(
+    "rover_grades",
+    metadata,
+    Column("output_pk", ForeignKey("rover_outputs.pk", ondelete="CASCADE"), primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("by_person", Boolean, primary_key=True),
+    Column("grader", Prose, primary_key=True),
+    Column("score", Integer),  # null is missing
+    _required("reason", Prose),
+    _required("created_at", Double),
+)

@@ -16,13 +16,16 @@ from storage import standing, tables
 from storage.image_store import ImageStore
 from storage.loops import loop_images
 from storage.records import PAGE, item_pages, item_row
+from storage.rover.store import rover_images
 from storage.search import matching
 from storage.workspace import DATABASE_FILE, Workspace
 
 
 def _images_in_use(connection: Connection) -> dict[str, str]:
     """Each stored name, with one thing that needs it."""
-    used = dict.fromkeys(loop_images(connection), "a Refine loop")
+    used = dict.fromkeys(loop_images(connection), "a Refine loop") | dict.fromkeys(
+        rover_images(connection), "a ROVER task or output"
+    )
     for page in item_pages(connection):
         used |= {name: f'item "{item.id}"' for item in page for name in (item.image, *item.references)}
     return used
@@ -83,7 +86,7 @@ def restore(backup: Path, workspace: Workspace, progress: Progress) -> dict[str,
     with Workspace(backup) as saved, saved.read() as source, workspace.write() as target:
         if any(
             target.execute(select(table).limit(1)).first()
-            for table in (tables.items, tables.users, tables.loops, tables.runs)
+            for table in (tables.items, tables.users, tables.loops, tables.runs, tables.rover_tasks)
         ):
             raise RedmarkError(f"The workspace {workspace.folder} is not empty: restore into a new one, with -w.")
         _copy_images(saved.images, workspace.images, list(_images_in_use(source)), progress)

@@ -1,6 +1,7 @@
 """The one place where models load and run, so that they never hold up a person."""
 
 import contextlib
+import gc
 import itertools
 import os
 import queue
@@ -17,8 +18,9 @@ from models.generators.base import Generator
 from models.hardware import default_pair
 from models.progress import Progress
 from models.verdict import Verdict
-from models.verifiers import load_verifier
+from models.verifiers import SMALL_VLM, load_chat, load_verifier
 from models.verifiers.base import Query, Verifier, VerifierOptions
+from models.verifiers.chat import Chat, Message, Reply, Sampling
 
 T = TypeVar("T")
 _NICENESS = 8  # people come first; any meeker, and a busy machine would starve it while it holds the GIL
@@ -36,6 +38,7 @@ class ModelHost:
         self._verifiers: dict[tuple[str, str], Verifier] = {}
         self._generator: Generator | None = None
         self._problems: dict[str, str] = {}
+        self._vacancy = ""  # why no model may load now
         self._running: Progress | None = None
         self._calls: queue.PriorityQueue[_Call] = queue.PriorityQueue()
         self._order = itertools.count()
@@ -61,7 +64,7 @@ class ModelHost:
                 with contextlib.suppress(TimeoutError):
                     future.exception(0.1)
                     break
-                if progress.stopping and future.cancel():
+                if progress.stopped and future.cancel():
                     progress.check()
         except KeyboardInterrupt:
             progress.stopping = True
@@ -101,6 +104,27 @@ class ModelHost:
 
         return self._verifiers.get(key) or self.run(load, progress)
 
+    def vlm_spec(self) -> str:
+        """The verifier's own model or, where that is the checklist, its small VLM."""
+        return SMALL_VLM if self.spec("verifier") == "checklist" else self.spec("verifier")
+
+    def chat(self, spec: str, progress: Progress) -> Chat:
+        """A VLM to talk to freely. It stays loaded only while the caller holds it, or a verifier shares it."""
+
+        def load() -> Chat:
+            with self._noting("other"):
+                return load_chat(spec, self.options, progress)
+
+        return self.run(load, progress)
+
+    def chat_reply(
+        self, chat: Chat, messages: Sequence[Message], sampling: Sampling, progress: Progress
+    ) -> Future[list[Reply]]:
+        return self._dispatch(chat.lanes, lambda: chat.complete(messages, sampling, progress), progress, urgent=False)
+
+    def _dispatch(self, lanes: int, call: Callable[[], T], progress: Progress, *, urgent: bool) -> Future[T]:
+        return self._remote.submit(call) if lanes else self.submit(call, progress, urgent=urgent)
+
     def generator(self, progress: Progress) -> Generator:
         def load() -> Generator:
             if self._generator is None:
@@ -112,6 +136,8 @@ class ModelHost:
 
     @contextlib.contextmanager
     def _noting(self, role: str) -> Iterator[None]:
+        if self._vacancy:
+            raise RedmarkError(self._vacancy)
         self._problems.pop(role, None)
         try:
             yield
@@ -122,9 +148,24 @@ class ModelHost:
     def verify(
         self, verifier: Verifier, queries: Sequence[Query], progress: Progress, *, urgent: bool = False
     ) -> Future[list[Verdict]]:
-        if verifier.lanes:
-            return self._remote.submit(verifier.verify, queries, progress)
-        return self.submit(lambda: verifier.verify(queries, progress), progress, urgent=urgent)
+        return self._dispatch(verifier.lanes, lambda: verifier.verify(queries, progress), progress, urgent=urgent)
+
+    @contextlib.contextmanager
+    def vacated(self, reason: str) -> Iterator[None]:
+        """Unloads every model, and loads none until the block ends. They come back when they are next needed."""
+
+        def unload() -> None:
+            self._verifiers, self._generator = {}, None
+            gc.collect()
+            if torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
+
+        self._vacancy = reason
+        try:
+            self.run(unload, Progress(), urgent=False)  # after the calls that are already in line
+            yield
+        finally:
+            self._vacancy = ""
 
     def close(self) -> bool:
         """Stops the call in progress. False if it is in something that cannot be stopped, such as a download."""
@@ -134,7 +175,7 @@ class ModelHost:
 
     def status(self) -> dict[str, Any]:
         running = self._running
-        activity = str(running) if running else ""
+        activity = str(running) if running else self._vacancy
         if activity.startswith("Loading ") and (megabytes := _downloading(activity.removeprefix("Loading "))):
             activity = f"Downloading {activity.removeprefix('Loading ')}: {megabytes:,} MB so far"
         return {role: {"name": self.spec(role), "problem": self._problems.get(role)} for role in self._specs} | {

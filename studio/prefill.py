@@ -20,7 +20,7 @@ _REST_SECONDS, _AFTER_TROUBLE_SECONDS = 0.5, 30
 class Prefill:
     def __init__(self, host: ModelHost) -> None:
         self.host, self.progress = host, Progress()
-        self.paused = self._complained = False
+        self._complained = False
         self._wanted: dict[Workspace, tuple[queue.Order, float]] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._work, name="prefill", daemon=True).start()
@@ -43,7 +43,7 @@ class Prefill:
                 try:
                     if time.monotonic() - asked_at > _ACTIVE_SECONDS:
                         self.forget(workspace)
-                    elif not self.paused and self._predict_some(workspace, order):
+                    elif self._predict_some(workspace, order):
                         rest = 0
                 except (RedmarkError, Stopped):  # the page's header says what is wrong with the model
                     rest = _AFTER_TROUBLE_SECONDS

@@ -4,6 +4,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from sqlalchemy import ColumnElement
 
 from assets import ASSETS
 from models.errors import RedmarkError, describe
+from models.hardware import ModelUnavailable
 from models.progress import Progress
 from models.verifiers.base import VerifierOptions
 from models.verifiers.checkpoints import Checkpoint, read_checkpoint
@@ -95,14 +97,10 @@ def dialect_for(model: str | None, options: VerifierOptions) -> Dialect:
         return Checkpoint("", "").dialect(
             options.model_copy(update={"convention": options.convention or DEFAULT_CONVENTION})
         )
-    checkpoint = Checkpoint(model, model)
-    if Path(model).expanduser().is_dir():
-        checkpoint = read_checkpoint(model)
-    elif not (options.convention or family_convention(model) or model.startswith("openai:")):
-        try:
+    checkpoint = Checkpoint(model, family=model)
+    if Path(model).expanduser().is_dir() or not (options.convention or family_convention(model)):
+        with suppress(ModelUnavailable):  # out of reach, so its family is unknown, which `dialect` reports
             checkpoint = read_checkpoint(model)
-        except Exception:  # out of reach: the family is unknown, which `dialect` reports
-            return checkpoint.dialect(options)
     return checkpoint.dialect(options)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Row
+from sqlalchemy import ColumnElement, Row
 
 from models.errors import RedmarkError, Stopped
 from models.progress import Progress
@@ -47,7 +47,14 @@ def open_own_run(workspace: Workspace, prefix: str, verifier: Verifier) -> int:
 
 
 def run_verifier(
-    workspace: Workspace, host: ModelHost, name: str, spec: str | None, options: VerifierOptions, progress: Progress
+    workspace: Workspace,
+    host: ModelHost,
+    name: str,
+    spec: str | None,
+    options: VerifierOptions,
+    progress: Progress,
+    *,
+    where: Sequence[ColumnElement[bool]] = (),
 ) -> dict[str, Any]:
     """Predict every item that the run lacks. An existing run keeps the verifier and settings that it began with."""
     with workspace.read() as connection:
@@ -60,7 +67,9 @@ def run_verifier(
     else:
         options = with_labels(workspace, options)
     verifier = host.verifier(progress, spec, options)
-    worker = runs.Worker(workspace, runs.open_run(workspace, name, verifier.settings, verifier.trained_on), uuid4().hex)
+    worker = runs.Worker(
+        workspace, runs.open_run(workspace, name, verifier.settings, verifier.trained_on), uuid4().hex, where
+    )
     outcomes = _Run(workspace, host, verifier, worker, progress).complete()
     return {"run": name, "verifier": verifier.settings["verifier"], "predicted": outcomes.total(), **outcomes}
 

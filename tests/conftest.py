@@ -10,6 +10,7 @@ os.environ |= {
     "GRADIO_ANALYTICS_ENABLED": "False",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
 }
 for name in [name for name in os.environ if name.startswith(("REDMARK_", "OPENAI_"))]:
     del os.environ[name]  # never a developer's own workspace or server

@@ -2,7 +2,7 @@
 
 from models.generators.base import Generator
 from models.progress import Progress
-from models.verifiers import ENDPOINT_PREFIX
+from models.verifiers.checkpoints import ENDPOINT_PREFIX
 
 
 def load_generator(spec: str, progress: Progress | None = None) -> Generator:

@@ -2,18 +2,36 @@
 
 from models.progress import Progress
 from models.verifiers.base import Verifier, VerifierOptions
+from models.verifiers.chat import Chat
+from models.verifiers.checkpoints import ENDPOINT_PREFIX, read_checkpoint
 
-ENDPOINT_PREFIX = "openai:"
+SMALL_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"  # the best that a CPU runs in seconds
+
+
+def load_chat(spec: str, options: VerifierOptions, progress: Progress) -> Chat:
+    """`spec` is a Hub id, a local folder or `openai:MODEL`."""
+    if spec.startswith(ENDPOINT_PREFIX):
+        from models.verifiers.endpoint import EndpointChat
+
+        return EndpointChat(spec.removeprefix(ENDPOINT_PREFIX), options)
+
+    progress.update(f"Loading {spec}")
+    from models.verifiers.local import load_local
+
+    return load_local(read_checkpoint(spec))
 
 
 def load_verifier(spec: str, options: VerifierOptions | None = None, progress: Progress | None = None) -> Verifier:
-    """`spec` is a Hub id, a local folder, `openai:MODEL` or `checklist`."""
+    """`spec` is `checklist`, or any VLM that `load_chat` takes."""
     options, progress = options or VerifierOptions(), progress or Progress()
     if spec == "checklist":
+        progress.update("Loading the checklist")
         from models.verifiers.checklist.verifier import Checklist
 
         return Checklist(options, progress)
 
     from models.verifiers.vlm import VlmVerifier
 
-    return VlmVerifier.load(spec, options, progress)
+    checkpoint = read_checkpoint(spec)
+    dialect = checkpoint.dialect(options)  # an unknown family is refused before any weights are fetched
+    return VlmVerifier(load_chat(spec, options, progress), checkpoint, dialect, options)

@@ -16,6 +16,10 @@ class Message(NamedTuple):
     pictures: Sequence[tuple[Picture, Size]]  # each with the size to send it at
     text: str
 
+    @property
+    def last_size(self) -> Size:
+        return self.pictures[-1][1] if self.pictures else (0, 0)
+
 
 @dataclass(frozen=True)
 class Sampling:

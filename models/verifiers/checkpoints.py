@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from models.errors import RedmarkError
+from models.hardware import loading
 from models.verifiers.base import VerifierOptions
 from models.verifiers.conventions import CONVENTIONS, convention_named, family_convention
 from models.verifiers.wording import Dialect, Wording
 
+ENDPOINT_PREFIX = "openai:"
 CARD = "redmark.json"  # a checkpoint's dialect, as Dialect.recorded gives it, and its `training_images`
 
 
@@ -64,10 +66,14 @@ def read_checkpoint(spec: str) -> Checkpoint:
         path = model_file(source, name)
         return dict(json.loads(path.read_bytes())) if path else {}
 
-    if not Path(spec).expanduser().is_dir() and not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", spec):
+    if spec.startswith(ENDPOINT_PREFIX):
+        return Checkpoint(spec, family=spec)
+    if (folder := Path(spec).expanduser()).is_dir():
+        spec = str(folder.resolve())  # a run can then be resumed from any folder
+    elif not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", spec):
         raise RedmarkError(f'The model "{spec}" is neither a folder nor a Hub id.')
-    base = read(spec, "adapter_config.json").get("base_model_name_or_path")
-    config = read(base or spec, "config.json")
-    if not config:
-        raise RedmarkError(f'The model "{spec}" would not load: its config.json is missing or out of reach.')
-    return Checkpoint(spec, config.get("model_type", ""), base, read(spec, CARD), revision_of(spec))
+    with loading(spec):
+        base = read(spec, "adapter_config.json").get("base_model_name_or_path")
+        if not (config := read(base or spec, "config.json")):
+            raise ValueError("its config.json is missing or out of reach")
+        return Checkpoint(spec, config.get("model_type", ""), base, read(spec, CARD), revision_of(spec))

@@ -65,7 +65,7 @@ class EndpointChat:
             if "max_tokens" in dropped:
                 request["max_completion_tokens"] = sampling.max_tokens
             try:
-                reply = self._send(request, message.pictures[-1][1], progress)
+                reply = self._send(request, message.last_size, progress)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                 # Drop what the server names, else the next extra. With none left, the item itself is at fault.
                 suspects = [name for name in sent if name in str(error)] or [n for n in sent if n != "max_tokens"][:1]

@@ -24,6 +24,18 @@ _VERDICT_WORDS = [
 _loaded: WeakValueDictionary[tuple[str, str | None], "LocalChat"] = WeakValueDictionary()
 
 
+def load_processor(checkpoint: Checkpoint) -> Any:
+    with hardware.loading(checkpoint.spec):
+        lacks_its_own = checkpoint.base and not model_file(checkpoint.spec, "processor_config.json")
+        processor = AutoProcessor.from_pretrained(checkpoint.base if lacks_its_own else checkpoint.spec)
+        if not processor.chat_template:
+            raise ValueError("it has no chat template")
+    if getattr(processor.image_processor, "do_image_splitting", False):  # nine times the tokens for SmolVLM
+        processor.image_processor.do_image_splitting = False
+        processor.image_processor.size = dict(processor.image_processor.max_image_size)
+    return processor
+
+
 def load_local(checkpoint: Checkpoint) -> "LocalChat":
     """Verifiers that differ only in their wording or settings share one copy of the weights."""
     if chat := _loaded.get((checkpoint.spec, checkpoint.revision)):
@@ -36,10 +48,9 @@ def load_local(checkpoint: Checkpoint) -> "LocalChat":
             from peft import PeftModel
 
             model = PeftModel.from_pretrained(model, checkpoint.spec).merge_and_unload()
-        has_processor = checkpoint.base and model_file(checkpoint.spec, "processor_config.json")
-        processor = AutoProcessor.from_pretrained(checkpoint.spec if has_processor else weights)
-        if model.config.is_encoder_decoder or not processor.chat_template:
+        if model.config.is_encoder_decoder:
             raise ValueError("it is not a chat model")
+    processor = load_processor(checkpoint)
     chat = _loaded[checkpoint.spec, checkpoint.revision] = LocalChat(model.eval(), processor)
     return chat
 
@@ -58,10 +69,6 @@ class LocalChat:
         self.model, self.processor, self.tokenizer = model, processor, processor.tokenizer
         self.batch_size = 32
         self.vision = VisionCache(model)
-        if getattr(processor.image_processor, "do_image_splitting", False):  # nine times the tokens for SmolVLM
-            processor.image_processor.do_image_splitting = False
-            processor.image_processor.size = dict(processor.image_processor.max_image_size)
-
         stops = model.generation_config.eos_token_id
         self.stop_ids = {*(stops if isinstance(stops, list) else [stops]), self.tokenizer.eos_token_id} - {None}
         spellings = {word: self.tokenizer.encode(word, add_special_tokens=False) for word in _VERDICT_WORDS}
@@ -94,7 +101,10 @@ class LocalChat:
         has_start = bool(self.tokenizer.bos_token) and prompt.startswith(self.tokenizer.bos_token)
         inputs = dict(
             self.processor(
-                text=[prompt + spacer + opening], images=[images], add_special_tokens=not has_start, return_tensors="pt"
+                text=[prompt + spacer + opening],
+                images=[images] if images else None,
+                add_special_tokens=not has_start,
+                return_tensors="pt",
             )
         )
 
@@ -103,7 +113,7 @@ class LocalChat:
             if len(images) == 1
             else [self.processor.image_processor(images=[[one]], return_tensors="pt") for one in images]
         )
-        seen = message.pictures[-1][1]
+        seen = message.last_size
         if "image_grid_thw" in inputs:
             _, rows, columns = inputs["image_grid_thw"][-1].tolist()
             seen = (
@@ -125,15 +135,15 @@ class LocalChat:
                 features += [self.vision.features(key, pixels) for key, pixels in prepared.pictures]
         if None in features:
             return [reply for one in batch for reply in self._generate([one], one.inputs, sampling, progress)]
-        inputs = self._collate(batch) | {"mm_encoder_outputs": {"image": joined([one for one in features if one])}}
-        return self._generate(batch, inputs, sampling, progress)
+        seen = {"mm_encoder_outputs": {"image": joined([one for one in features if one])}} if features else {}
+        return self._generate(batch, self._collate(batch) | seen, sampling, progress)
 
     def _collate(self, batch: list[_Prepared]) -> dict[str, Any]:
-        first, joint = batch[0].inputs, {}
-        for name, value in first.items():
+        joint = {}
+        for name, value in max((one.inputs for one in batch), key=len).items():
             if name.startswith("pixel") or not isinstance(value, torch.Tensor):
                 continue
-            parts = [one.inputs[name] for one in batch]
+            parts = [one.inputs[name] for one in batch if name in one.inputs]
             if name in ("input_ids", "attention_mask") or name.endswith("token_type_ids"):
                 padding = self._anchor if name == "input_ids" else 0  # masked, so any ordinary token will do
                 joint[name] = torch.nn.utils.rnn.pad_sequence([part[0] for part in parts], True, padding, "left")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-CACHE_BYTES = 256 * 2**20
 _UNUSED = {"last_hidden_state", "hidden_states", "attentions"}
 
 
@@ -16,17 +15,23 @@ class Features(NamedTuple):
     embeddings: list[torch.Tensor]  # each (tokens, width)
     deepstack: list[list[torch.Tensor]]  # Qwen3-VL's further features, by layer
 
+    def to(self, device: Any) -> "Features":
+        deepstack = [[part.to(device) for part in layer] for layer in self.deepstack]
+        return Features(self.kind, [part.to(device) for part in self.embeddings], deepstack)
+
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self.embeddings) * (1 + len(self.deepstack))
 
 
 class VisionCache:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, budget: int = 256 * 2**20, *, on_host: bool = False) -> None:
+        """`budget` is in bytes. `on_host` keeps the features out of the GPU's memory."""
+        self._budget, self._on_host, self._held = budget, on_host, 0
         self._encode = getattr(model.base_model, "get_image_features", None)
         # Other architectures get their pixels with the text, one request at a time.
         self.usable = self._encode is not None and "mm_encoder_outputs" in inspect.signature(model.forward).parameters
-        self._device = model.device
+        self._model = model
         self._cache: OrderedDict[Hashable, Features] = OrderedDict()
 
     def features(self, key: Hashable, inputs: Mapping[str, Any]) -> Features | None:
@@ -38,18 +43,18 @@ class VisionCache:
             return None
         wanted = inspect.signature(self._encode).parameters
         output = self._encode(
-            **{name: inputs[name].to(self._device) for name in wanted if name in inputs}, return_dict=True
+            **{name: inputs[name].to(self._model.device) for name in wanted if name in inputs}, return_dict=True
         )
         deepstack = getattr(output, "deepstack_features", None) or []
         known = set(output) <= _UNUSED | {"pooler_output", "deepstack_features"}
         if not (known and all(map(_is_tensor_list, (output.pooler_output, *deepstack)))):
             self.usable = False
             return None
-        found = self._cache[key] = Features(
-            type(output), list(output.pooler_output), [list(layer) for layer in deepstack]
-        )
-        while sum(features.nbytes for features in self._cache.values()) > CACHE_BYTES:
-            self._cache.popitem(last=False)
+        found = Features(type(output), list(output.pooler_output), [list(layer) for layer in deepstack])
+        self._cache[key] = found.to("cpu") if self._on_host else found
+        self._held += found.nbytes
+        while self._held > self._budget:
+            self._held -= self._cache.popitem(last=False)[1].nbytes
         return found
 
 

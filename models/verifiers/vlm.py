@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from models.hardware import loading
 from models.progress import Progress
 from models.verdict import Verdict
-from models.verifiers import ENDPOINT_PREFIX, replies
+from models.verifiers import replies
 from models.verifiers.base import Query, Verifier, VerifierOptions
 from models.verifiers.chat import Chat, Ending, Message, Reply, Sampling
-from models.verifiers.checkpoints import Checkpoint, read_checkpoint
+from models.verifiers.checkpoints import Checkpoint
 from models.verifiers.wording import Dialect, Task
 
 _OPENING = '{"answer":'
@@ -43,24 +41,6 @@ class VlmVerifier(Verifier):
         self.trained_on = checkpoint.card.get("training_images", ())
         self.settings = {"verifier": checkpoint.spec, "revision": checkpoint.revision, **dialect.recorded()}
         self.settings |= {"max_tokens": self.max_tokens, "verdict_first": self.verdict_first}
-
-    @classmethod
-    def load(cls, spec: str, options: VerifierOptions, progress: Progress) -> "VlmVerifier":
-        if spec.startswith(ENDPOINT_PREFIX):
-            from models.verifiers.endpoint import EndpointChat
-
-            checkpoint = Checkpoint(spec, family=spec)
-            dialect = checkpoint.dialect(options)
-            return cls(EndpointChat(spec.removeprefix(ENDPOINT_PREFIX), options), checkpoint, dialect, options)
-
-        from models.verifiers.local import load_local
-
-        progress.update(f"Loading {spec}")
-        folder = Path(spec).expanduser()
-        with loading(spec):
-            checkpoint = read_checkpoint(str(folder.resolve()) if folder.is_dir() else spec)
-        dialect = checkpoint.dialect(options)  # an unknown family is refused before any weights are fetched
-        return cls(load_local(checkpoint), checkpoint, dialect, options)
 
     def judge(self, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
         verdicts = self._ask("judge", queries, progress)

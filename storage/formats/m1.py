@@ -1,12 +1,12 @@
 """OmniVerifier-M1's decoupled RL data, for EasyR1 and verl: Judge rows at 1:1, and Grounding rows for boxed errors."""
 
 from collections.abc import Iterator
-from itertools import cycle, islice
 from typing import Any, Literal
 
 import pyarrow as pa
 from sqlalchemy import Row
 
+from models.statistics import balancing_repeats
 from storage.formats.parquet import IMAGE, picture, write_parquet
 from storage.records import Truth, item_row
 from storage.writing import Export
@@ -33,9 +33,8 @@ def _rows(export: Export, split: str) -> Iterator[dict[str, Any]]:
         yield _row(export, "judge", item, truth)
         if truth.boxes:
             yield _row(export, "grounding", item, truth)
-    if split == "train":  # the rarer verdict is repeated, since dropping the other would throw work away
-        fewer, more = sorted(by_answer.values(), key=len)
-        repeats = list(islice(cycle(fewer), len(more) - len(fewer)))
+    if split == "train":
+        repeats = balancing_repeats(*by_answer.values())
         export.manifest["repeated_for_balance"] = len(repeats)
         for pk in repeats:
             item = item_row(export.connection, pk)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from models.errors import RedmarkError, Stopped, describe
-from studio.cli import data, evaluate, refine, serve, users, verify
+from studio.cli import data, evaluate, refine, rover, serve, train, users, verify
 
 app = typer.Typer(
     help="Find, mark and repair errors in generated images.",
@@ -18,8 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (serve, data, verify, evaluate, refine):
+for module in (serve, data, verify, evaluate, refine, train):
     app.add_typer(module.commands)
+app.add_typer(rover.commands, name="rover")
 app.add_typer(users.commands, name="user")
 
 
@@ -29,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ("GRADIO_ANALYTICS_ENABLED", "False"),
         ("HF_HUB_DISABLE_TELEMETRY", "1"),
         ("HF_HUB_VERBOSITY", "error"),
+        ("TRANSFORMERS_VERBOSITY", "error"),
+        ("DIFFUSERS_VERBOSITY", "error"),
     ):
         os.environ.setdefault(name, value)
     if not sys.stderr.isatty():

@@ -14,6 +14,7 @@ commands = typer.Typer()
 def verify(
     run: Annotated[str, typer.Option(metavar="NAME", help="A new run, or one to carry on.")],
     verifier: shared.VerifierSpec = None,
+    search: Annotated[str, typer.Option(help="Only items that match: words, key=value or #tag.")] = "",
     convention: shared.Convention = None,
     thinking: shared.Thinking = None,
     wording: shared.WordingFile = None,
@@ -31,6 +32,7 @@ def verify(
 ) -> None:
     """Predict every item that a run lacks. Several of these can share one run."""
     from storage.runs import first_failure
+    from storage.search import matching
     from studio.model_host import ModelHost
     from studio.verifying import describe_run, run_verifier
 
@@ -47,7 +49,7 @@ def verify(
         timeout=timeout,
     )
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
-        result = run_verifier(opened, ModelHost(), run, verifier, options, progress)
+        result = run_verifier(opened, ModelHost(), run, verifier, options, progress, where=[matching(search)])
         cause = first_failure(opened, run) if result["error"] else ""
     if result["error"] == result["predicted"] > 0:
         raise RedmarkError(f"Every item met an error: {cause}")

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from storage.accounts import Role
-from studio.pages import api, data, refine, team, verify
+from studio.pages import api, data, refine, rover, team, train, verify
 from studio.pages.parts import Widget
 from studio.state import Studio
 
@@ -26,6 +26,8 @@ TABS: dict[str, tuple[Role, Callable[[Studio, Any], None]]] = {
     "Inspect": (Role.REVIEWER, _only("inspect")),
     "Refine": (Role.REVIEWER, refine.build),
     "Verify": (Role.ADMIN, verify.build),
+    "Train": (Role.ADMIN, train.build),
+    "ROVER": (Role.REVIEWER, rover.build),
     "Data": (Role.ADMIN, data.build),
     "Team": (Role.REVIEWER, team.build),
 }

@@ -15,11 +15,11 @@ from assets import ASSETS
 from models.errors import RedmarkError
 from studio.pages import build_page
 from studio.state import Studio
-from studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes
+from studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes, rover_routes
 from studio.web.gate import Gate
 
 MAX_UPLOAD_BYTES = 4 * 2**30
-ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes)]
+ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes, rover_routes)]
 _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # nothing to fetch
 
 

@@ -4,17 +4,14 @@ import math
 
 from PIL import Image
 
-from models.hardware import loading
 from models.progress import Progress
-from models.verifiers.base import Picture, Query
+from models.verifiers import SMALL_VLM, load_chat
+from models.verifiers.base import Picture, Query, VerifierOptions
 from models.verifiers.chat import Chat, Message, Sampling
-from models.verifiers.checkpoints import read_checkpoint
 from models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
-from models.verifiers.local import load_local
 from models.verifiers.replies import p_no
 from models.verifiers.wording import as_plain_text
 
-SMALL_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"
 _BLANK = Picture.of(Image.new("RGB", (512, 512), (120, 120, 120)))
 _USUAL_BLANK_ODDS = -4.0  # what it gives an ordinary prompt when there is nothing to see
 _TEMPER = 0.75  # it is surer than it is right
@@ -28,10 +25,9 @@ class SmallVlm:
     def odds(self, query: Query, progress: Progress) -> float:
         """The log-odds that the picture shows the prompt, or that the question's answer is yes."""
         if self._chat is None:
-            message, progress.message = progress.message, f"Loading {SMALL_VLM}"
-            with loading(SMALL_VLM):
-                self._chat = load_local(read_checkpoint(SMALL_VLM))
-            progress.message = message
+            doing = progress.message, progress.done, progress.total
+            self._chat = load_chat(SMALL_VLM, VerifierOptions(), progress)
+            progress.update(*doing)
         if query.question:
             asked = f'Prompt: "{query.prompt}"\n{query.question}' if query.prompt else query.question
         else:

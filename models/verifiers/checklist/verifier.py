@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from models.progress import Progress
 from models.verdict import MAX_BOXES, MAX_TEXT, Verdict
+from models.verifiers import SMALL_VLM
 from models.verifiers.base import Query, Verifier, VerifierOptions
 from models.verifiers.checklist.checks import Checker, Finding
 from models.verifiers.checklist.claims import read_claims
 from models.verifiers.checklist.detector import Detector
 from models.verifiers.checklist.scene import Scene, chance
-from models.verifiers.checklist.small_vlm import SMALL_VLM, SmallVlm
+from models.verifiers.checklist.small_vlm import SmallVlm
 from models.verifiers.checkpoints import revision_of
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"

@@ -49,6 +49,15 @@ def upgrade() -> None:
     op.create_index(("ix_items_state_pk"), "items", ["state", "pk"], unique=False)
     op.create_index(("ix_items_state_shuffle"), "items", ["state", "shuffle"], unique=False)
     op.create_table(
+        "rover_tasks",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("task", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index(("ix_rover_tasks_kind_id"), "rover_tasks", ["kind", "id"], unique=True)
+    op.create_table(
         "runs",
         sa.Column("pk", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -197,6 +206,20 @@ def upgrade() -> None:
     )
     op.create_index(("ix_predictions_run_pk_status"), "predictions", ["run_pk", "status"], unique=False)
     op.create_table(
+        "rover_outputs",
+        sa.Column("pk", sa.Integer(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("task_pk", sa.Integer(), nullable=False),
+        sa.Column("made_with", sa.JSON(), nullable=False),
+        sa.Column("output", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_pk"],
+            ["rover_tasks.pk"],
+        ),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index(("ix_rover_outputs_run_task_pk"), "rover_outputs", ["run", "task_pk"], unique=True)
+    op.create_table(
         "scores",
         sa.Column("run_pk", sa.Integer(), nullable=False),
         sa.Column("item_pk", sa.Integer(), nullable=False),
@@ -242,4 +265,16 @@ def upgrade() -> None:
             ["runs.pk"],
         ),
         sa.PrimaryKeyConstraint("run_pk", "image"),
+    )
+    op.create_table(
+        "rover_grades",
+        sa.Column("output_pk", sa.Integer(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("by_person", sa.Boolean(), nullable=False),
+        sa.Column("grader", sa.Text(), nullable=False),
+        sa.Column("score", sa.Integer(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["output_pk"], ["rover_outputs.pk"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("output_pk", "metric", "by_person", "grader"),
     )

@@ -1,0 +1,1 @@
+"""Labelled data whose errors are known by construction."""

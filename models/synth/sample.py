@@ -1,0 +1,13 @@
+"""What every source of synthetic data gives."""
+
+from typing import NamedTuple
+
+from PIL import Image
+
+from models.verdict import Region
+
+
+class Sample(NamedTuple):
+    image: Image.Image | None  # None for the source's own, unchanged
+    prompt: str
+    error: Region | None = None  # None where the image matches

@@ -1,0 +1,240 @@
+"""TRL's SFT and GRPO trainers, set up as the paper has them."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import AutoConfig, AutoModelForImageTextToText, TrainerCallback, set_seed
+from transformers.trainer_callback import PrinterCallback
+from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+
+from models import hardware
+from models.errors import RedmarkError
+from models.progress import Progress
+from models.training import rewards, rows
+from models.training.feature_cache import cache_features
+from models.training.settings import Example, TrainingSettings
+from models.verdict import Verdict
+from models.verifiers.checkpoints import Checkpoint
+from models.verifiers.local import load_processor
+from models.verifiers.replies import parse_reply
+from models.verifiers.wording import Dialect
+
+METRICS = "metrics.jsonl"
+_CHECKPOINTS = 10  # a run
+_WORKING_GIB = 2
+
+
+def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
+    """A floor from the model's size alone, checked before any weights are fetched."""
+    with hardware.loading(checkpoint.spec), torch.device("meta"):
+        weights = AutoModelForImageTextToText.from_config(
+            AutoConfig.from_pretrained(checkpoint.base or checkpoint.spec)
+        ).num_parameters()
+    # Every trained weight has a gradient and Adam's two moments, all in fp32.
+    needed = weights * (16 if settings.full else hardware.dtype().itemsize) / hardware.GIB + _WORKING_GIB
+    on_gpu = hardware.device() == "cuda"
+    present = (
+        torch.cuda.get_device_properties(0).total_memory if on_gpu else psutil.virtual_memory().total
+    ) / hardware.GIB
+    if needed > present:
+        advice = "leave out --full, or choose a smaller model" if settings.full else "choose a smaller model"
+        raise RedmarkError(
+            f"Training {checkpoint.spec} needs at least {needed:.0f} GB, and this "
+            f"{'GPU' if on_gpu else 'machine'} has {present:.0f}: {advice}."
+        )
+
+
+def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
+    with hardware.loading(checkpoint.spec):
+        model = AutoModelForImageTextToText.from_pretrained(
+            checkpoint.base or checkpoint.spec, dtype=torch.float32 if settings.full else hardware.dtype()
+        )
+        if settings.cache_features and not settings.full:
+            cache_features(model)
+        if checkpoint.base:  # an adapter is trained further, so the result still needs only its base
+            adapted = PeftModel.from_pretrained(model, checkpoint.spec, is_trainable=True)
+            return adapted.merge_and_unload().requires_grad_() if settings.full else adapted
+    if settings.full:
+        return model
+    language = set(model.get_decoder().modules())
+    targets = [name for name, part in model.named_modules() if part in language and isinstance(part, torch.nn.Linear)]
+    return get_peft_model(model, LoraConfig(r=settings.rank, lora_alpha=2 * settings.rank, target_modules=targets))
+
+
+def _reward_functions(dialect: Dialect, settings: TrainingSettings) -> list[Callable[..., list[float | None]]]:
+    """One for the format and one for each task, so that each has a curve. None means that a row is another task's."""
+
+    def scorer(name: str, score: Callable[[Verdict, Any], float]) -> Callable[..., list[float | None]]:
+        def reward(completions: list[Any], task: list[str], example: list[str], **_: Any) -> list[float | None]:
+            scores: list[float | None] = []
+            for completion, kind, one in zip(completions, task, map(Example.model_validate_json, example), strict=True):
+                decode = partial(dialect.convention.decode, size=one.size, seen=dialect.sent_size(one.size))
+                scores.append(
+                    score(parse_reply(completion[0]["content"] or "", decode), one.truth)
+                    if name in ("format", kind)
+                    else None
+                )
+            return scores
+
+        reward.__name__ = name
+        return reward
+
+    tasks: dict[str, Callable[[Verdict, Any], float]] = {
+        "judge": rewards.judge_reward,
+        "grounding": partial(rewards.grounding_reward, kind=settings.box_reward),
+        "joint": partial(rewards.joint_reward, kind=settings.box_reward),
+    }
+    used = {"decoupled": ("judge", "grounding"), "judge-only": ("judge",), "joint": ("joint",)}[settings.objective]
+    return [
+        scorer("format", lambda reply, _: rewards.format_reward(reply, thinking=dialect.thinking)),
+        *(scorer(name, tasks[name]) for name in used),
+    ]
+
+
+class _Watcher(TrainerCallback):  # type: ignore[misc]
+    """Writes each step's figures for the page to plot, and turns a stop into a checkpoint."""
+
+    def __init__(self, out: Path, progress: Progress) -> None:
+        self.path, self.progress = out / METRICS, progress
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.began = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        stopping = torch.tensor(int(self.progress.stopping), device=args.device)
+        if torch.distributed.is_initialized():  # every process must stop at the same step
+            torch.distributed.all_reduce(stopping)
+        if stopping:
+            self.progress.stopping = control.should_save = control.should_training_stop = True
+        else:
+            self.progress.update("Training", state.global_step, state.max_steps)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        figures = {
+            key.removeprefix("rewards/").removesuffix("/mean"): value
+            for key, value in logs.items()
+            if key in ("loss", "eval_loss", "reward") or (key.startswith("rewards/") and key.endswith("/mean"))
+        }
+        if "frac_reward_zero_std" in logs:
+            figures["groups_with_advantage"] = 1 - logs["frac_reward_zero_std"]
+        if figures and state.is_world_process_zero:
+            finite = {name: value for name, value in figures.items() if value is not None and math.isfinite(value)}
+            with self.path.open("a") as file:
+                file.write(
+                    json.dumps(
+                        {
+                            "step": state.global_step,
+                            "steps": state.max_steps,
+                            "seconds": round(time.monotonic() - self.began, 2),
+                            **finite,
+                        }
+                    )
+                    + "\n"
+                )
+
+
+def train(
+    checkpoint: Checkpoint,
+    dialect: Dialect,
+    settings: TrainingSettings,
+    examples: Sequence[Example],
+    path_of: Callable[[str], Path],
+    out: Path,
+    progress: Progress,
+) -> bool:
+    """Carries on from the last checkpoint in `out`, and saves the model there. True in the process that saved it."""
+    set_seed(settings.seed)
+    progress.update(f"Loading {checkpoint.spec}")
+    model, processor, on_gpu = _trainable(checkpoint, settings), load_processor(checkpoint), hardware.device() == "cuda"
+    taught, held_out = ([one for one in examples if one.held_out is side] for side in (False, True))
+    micro = math.gcd(settings.micro_batch or (2 if on_gpu else settings.batch_size), settings.batch_size)
+    shared = {
+        "output_dir": str(out / "checkpoints"),
+        "num_train_epochs": settings.epochs,
+        "max_steps": settings.steps or -1,
+        "learning_rate": settings.rate,
+        "per_device_train_batch_size": micro,
+        "per_device_eval_batch_size": micro,
+        "gradient_accumulation_steps": settings.batch_size // micro,
+        "activation_checkpointing": on_gpu,
+        "bf16": hardware.dtype() == torch.bfloat16,
+        "use_cpu": hardware.device() == "cpu",
+        "seed": settings.seed,
+        "logging_steps": 1,
+        "save_steps": 1 / _CHECKPOINTS,
+        "save_total_limit": 2,
+        "remove_unused_columns": False,
+        "ddp_find_unused_parameters": settings.full,
+        "report_to": [],
+        "disable_tqdm": True,
+    }
+    if settings.method == "sft":
+        validation = rows.sft_rows(held_out[:200], dialect, path_of) if held_out else None
+        config = SFTConfig(
+            **shared,
+            max_length=None,
+            completion_only_loss=True,
+            warmup_steps=0.03,
+            eval_strategy="steps" if held_out else "no",
+            eval_steps=1 / 3,
+        )
+        trainer = SFTTrainer(
+            model,
+            config,
+            train_dataset=rows.sft_rows(taught, dialect, path_of),
+            eval_dataset=validation,
+            processing_class=processor,
+        )
+    else:
+        scorers = _reward_functions(dialect, settings)
+        config = GRPOConfig(
+            **shared,
+            # DAPO: a higher upper clip, no KL term, and a loss by token.
+            loss_type="dapo",
+            epsilon=0.2,
+            epsilon_high=0.28,
+            beta=0.0,
+            lr_scheduler_type="constant",
+            num_generations=settings.rollouts,
+            max_completion_length=settings.max_tokens or (1024 if dialect.thinking else 192),
+            reward_weights=[rewards.FORMAT_WEIGHT] + [rewards.TASK_WEIGHT] * (len(scorers) - 1),
+            chat_template_kwargs={"enable_thinking": dialect.thinking},
+        )
+        # GRPO drops a batch that is not full, which for a handful of items would be all of them.
+        taught *= math.ceil(config.generation_batch_size / settings.rollouts / len(taught))
+        trainer = GRPOTrainer(
+            model,
+            scorers,
+            config,
+            rows.rl_rows(taught, settings.objective, dialect, path_of),
+            processing_class=processor,
+        )
+    trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(_Watcher(out, progress))
+    try:
+        trainer.train(resume_from_checkpoint=_resumable(out / "checkpoints"))
+    except RuntimeError as error:
+        if hardware.is_out_of_memory(error):
+            raise RedmarkError("Training ran out of memory: lower --micro-batch or --max-pixels.") from error
+        raise
+    progress.check()
+    trainer.save_model(str(out))
+    return bool(trainer.is_world_process_zero())
+
+
+def _resumable(folder: Path) -> str | None:
+    """The trainer writes its state last, so a checkpoint without it was cut short."""
+    whole = [
+        path.parent
+        for path in folder.glob("checkpoint-*/trainer_state.json")
+        if path.read_bytes().rstrip().endswith(b"}")
+    ]
+    return str(max(whole, key=lambda path: int(path.name.rpartition("-")[2]))) if whole else None

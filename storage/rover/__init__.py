@@ -1,0 +1,1 @@
+"""ROVER in the workspace: its tasks, outputs and grades, and its files."""

@@ -1,0 +1,168 @@
+"""ROVER's own files: its task tables, folders of gen_{id}.png and .txt, and rover_metrics.jsonl."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from models.errors import RedmarkError, describe
+from models.progress import Progress
+from models.rover.summary import Scored
+from models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
+from storage.formats.table import RowReader, parquet_rows
+from storage.importer import Pictures, Report
+from storage.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
+from storage.rover import store
+from storage.workspace import Workspace
+
+_MAX_REASONING = 100_000  # characters
+
+
+def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    with open_text(path, ReadOptions()) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                row = json.loads(require_decoded(line)) if line.strip() else None
+            except ValueError as error:
+                raise RedmarkError(f"{path.name}, line {number}, is not JSON: {describe(error)}.") from error
+            if row is not None:
+                yield f"line {number}", row
+
+
+def _task(row: dict[str, Any], reader: RowReader, pictures: Pictures) -> Task:
+    def stored(column: str) -> str | None:
+        value = row.get(column)
+        is_empty = not value or (isinstance(value, dict) and not any(value.values()))
+        return None if is_empty else pictures[reader.picture(value, pictures)].name
+
+    def text(column: str) -> str:
+        value = row.get(column)
+        return ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+    common = {
+        "id": text("id"),
+        "prompt": text("prompt"),
+        "images": list(filter(None, map(stored, ("image", "image2")))),
+    }
+    if "problem_type" in row:
+        groups = {"kind": "TG", "dimension": text_domain(text("problem_type")), "reasoning_type": text("problem_type")}
+        return Task.model_validate(
+            common | groups | {"target_image": stored("reasoning_image"), "answer": text("answer")}
+        )
+    dimension, in_id = row.get("dimension"), groups_in_id(text("id"))
+    groups = {"kind": "IG", "dimension": DIMENSIONS[dimension] if isinstance(dimension, int) else dimension or in_id[0]}
+    groups["reasoning_type"] = text("reasoning_type").lower() or in_id[1]
+    return Task.model_validate(
+        common
+        | groups
+        | {
+            "target_image": stored("target_image"),
+            "target_description": text("target_description"),
+            "keywords": text("keywords"),
+        }
+    )
+
+
+def import_tasks(workspace: Workspace, path: Path, progress: Progress, root: Path | None = None) -> Report:
+    """Parquet as the Hub has it, or JSON Lines with the same columns and paths for pictures."""
+    tables = [
+        file
+        for file in (walk(path) if path.is_dir() else [path])
+        if file.suffix in (".parquet", ".jsonl") and file.is_file()
+    ]
+    if not tables:
+        raise RedmarkError(f"There is no parquet or JSON Lines file of ROVER tasks at {path.name}.")
+    report, pictures = Report(), Pictures(workspace)
+    for table in tables:
+        reader = RowReader(table, ReadOptions(root=root))
+        for where, row in parquet_rows(table) if table.suffix == ".parquet" else _json_lines(table):
+            progress.update("Importing tasks", report.added + report.known)
+            try:
+                task = _task(row, reader, pictures)
+                with workspace.write() as connection:
+                    pictures.commit(connection)
+                    is_new = store.add_task(connection, task)
+                report.added, report.known = report.added + is_new, report.known + (not is_new)
+            except (RedmarkError, ValueError, IndexError, AttributeError) as error:
+                report.refuse(f"{table.name}, {where}", describe(error))
+    return report
+
+
+def output_files(folder: Path) -> dict[str, list[Path]]:
+    """By task id."""
+    found: dict[str, list[Path]] = {}
+    for path in walk(folder) if folder.is_dir() else ():
+        if path.name.startswith("gen_") and path.suffix.lower() in {*IMAGE_SUFFIXES, ".txt"}:
+            found.setdefault(path.stem.removeprefix("gen_"), []).append(path)
+    return found
+
+
+def import_outputs(workspace: Workspace, folder: Path, run: str, progress: Progress) -> Report:
+    report, files, tasks = Report(), output_files(folder), store.read_tasks(workspace)
+    store.finished_tasks(workspace, run, {})
+    for done, (task_id, paths) in enumerate(files.items()):
+        progress.update("Importing outputs", done, len(files))
+        try:
+            matches = [pk for pk, task in tasks.items() if task.id == task_id]
+            if len(matches) != 1 or len(paths) > len({path.suffix.lower() == ".txt" for path in paths}):
+                raise ValueError(
+                    "several tasks or files have this id" if matches else "no task has this id: import the tasks first"
+                )
+            output = Output()
+            for path in paths:
+                if path.suffix.lower() == ".txt":
+                    with open_text(path, ReadOptions()) as file:
+                        output.reasoning = require_decoded(file.read(_MAX_REASONING)).strip()
+                    output.answer = final_answer(output.reasoning) if tasks[matches[0]].kind == "TG" else ""
+                else:
+                    output.image = workspace.images.add_path(path).name
+            is_new = store.save_output(workspace, run, matches[0], {}, output)
+            report.added, report.known = report.added + is_new, report.known + (not is_new)
+        except (RedmarkError, ValueError) as error:
+            report.refuse(paths[0].name, describe(error))
+    return report
+
+
+def read_metrics(path: Path) -> list[Scored]:
+    """A 0 is the authors' mark of a judge's error, so it is missing. A key's last line counts."""
+    rows: dict[tuple[Kind, str], Scored] = {}
+    for where, line in _json_lines(path):
+        if not (isinstance(line, dict) and "key" in line and isinstance(line.get("result") or {}, dict)):
+            raise RedmarkError(f'{path.name}, {where}, is not of the form {{"key": id, "result": {{…}}}}.')
+        key, result = str(line["key"]), line.get("result") or {}
+        kind: Kind = "TG" if any(f"{name}_score" in result for name in METRICS["TG"].values()) else "IG"
+        scores = {
+            metric: _in_range(result.get(f"{name}_score"))
+            for metric, name in METRICS[kind].items()
+            if kind == "IG" or f"{name}_score" in result
+        }
+        dimension, reasoning_type = groups_in_id(key)
+        rows[kind, key] = Scored(
+            key, kind, str(line.get("dimension", dimension)), str(line.get("reasoning_type", reasoning_type)), scores
+        )
+    if not rows:
+        raise RedmarkError(f"{path.name} holds no results.")
+    return list(rows.values())
+
+
+def _in_range(score: Any) -> float | None:
+    try:
+        return float(score) if 1 <= float(score) <= 5 and not isinstance(score, bool) else None
+    except (TypeError, ValueError):
+        return None
+
+
+def write_metrics(cases: Sequence[store.Case], path: Path) -> None:
+    lines = []
+    for case in cases:
+        result: dict[str, Any] = {"changed_pixels": case.output.changed} if case.output.changed is not None else {}
+        for metric, score in case.scored.scores.items():
+            name = METRICS[case.task.kind][metric]
+            result |= {
+                f"{name}_score": score,
+                f"{name}_reasoning": case.judged[metric].reason if metric in case.judged else None,
+            }
+        groups = {"dimension": case.task.dimension, "reasoning_type": case.task.reasoning_type}
+        lines.append(json.dumps({"key": case.task.id, "result": result, **groups}, ensure_ascii=False) + "\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(lines), encoding="utf-8")

@@ -1,0 +1,5 @@
+"""For `accelerate launch -m studio.cli train …`."""
+
+from studio.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The ROVER workflows: run, judge, report, and the bridge to Annotate and Refine."""
