@@ -22,7 +22,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 def read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():
-            raise RedmarkError(f"There is no image file at {path}.")
+            raise RedmarkError(f"There is no image file {path.name}.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise RedmarkError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
         return path.read_bytes()

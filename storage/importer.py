@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -161,7 +161,7 @@ def import_entries(
         ready = _prepare(page, pictures, report)
         with workspace.write() as connection:
             pictures.commit(connection)
-            _create_runs(connection, ready, runs or {})
+            _create_runs(connection, ready, {} if runs is None else runs, report)
             _merge(connection, _add_new(connection, ready, report), report)
         done += len(page)
         progress(done)
@@ -197,6 +197,13 @@ def _resolve(record: Record, pictures: Pictures) -> _Ready:
     if record.meta and len(pydantic_core.to_json(record.meta)) > 5 * MAX_TEXT:
         raise ValueError(f"its meta is longer than the limit of {5 * MAX_TEXT:,} characters")
     stem = record.image.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0][:200]
+    if record.gold and not any(revision.kind == "review" for revision in record.annotations):
+        answers = [revision for revision in record.annotations if revision.kind == "answer"]
+        if not answers:
+            raise ValueError("it is marked gold, and has no annotation to test anybody against")
+        record.annotations.append(
+            answers[-1].model_copy(update={"kind": "review"})
+        )  # so that no tested answer can outvote it
     name, width, height = pictures[record.image]
     record.image, record.references = name, [pictures[reference].name for reference in record.references]
     for judgement in (*record.annotations, *record.predictions):
@@ -209,18 +216,32 @@ def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) ->
         connection.execute(insert(table), rows)
 
 
-def _create_runs(connection: Connection, ready: list[_Ready], described: Mapping[str, Mapping[str, Any]]) -> None:
-    if names := dict.fromkeys(prediction.run for item in ready for prediction in item.record.predictions):
-        present = set(connection.scalars(select(tables.runs.c.name)))
-        for name in (name for name in names if name not in present):
-            run = described.get(name, {})
-            create_run(
-                connection,
-                name,
-                run.get("settings", {}),
-                run.get("trained_on", ()),
-                archived=run.get("archived", False),
-            )
+def _create_runs(
+    connection: Connection, ready: list[_Ready], described: Mapping[str, Mapping[str, Any]], report: Report
+) -> None:
+    """A run of a known name that another verifier made gets a number, so that the two are never scored as one."""
+    predictions = [prediction for item in ready for prediction in item.record.predictions]
+    present = dict(connection.execute(select(tables.runs.c.name, tables.runs.c.settings)).all()) if predictions else {}
+    renamed = {}
+    for name in dict.fromkeys(prediction.run for prediction in predictions):
+        run = described.get(name, {})
+        made_with = run.get("settings", {})
+        numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        free = next(
+            candidate for candidate in numbered if not made_with or present.get(candidate, made_with) == made_with
+        )
+        if free not in present:
+            present[free] = made_with
+            create_run(connection, free, made_with, run.get("trained_on", ()), archived=run.get("archived", False))
+            if free != name:
+                report.note(f'The run "{name}" here was made another way, so the imported one is "{free}".')
+        if free != name:
+            renamed[name] = free
+    for record in (item.record for item in ready if renamed):
+        for prediction in record.predictions:
+            prediction.run = renamed.get(prediction.run, prediction.run)
+        for revision in record.annotations:
+            revision.shown_run = renamed.get(revision.shown_run or "", revision.shown_run)
 
 
 def _add_new(connection: Connection, ready: list[_Ready], report: Report) -> list[_Ready]:
@@ -329,7 +350,7 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation]) -> list[Annota
     """Each stored revision accounts for one incoming one that says the same and, if it is dated, has its date."""
 
     def same(new: Annotation, old: Annotation) -> bool:
-        return vars(new) | {"created_at": new.created_at or old.created_at} == vars(old)
+        return _content(new) == _content(old) and new.created_at in (None, old.created_at)
 
     unmatched, unseen = list(stored), []
     for revision in incoming:
@@ -339,3 +360,12 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation]) -> list[Annota
         else:
             del unmatched[twin]
     return unseen
+
+
+def _content(revision: Annotation) -> tuple[Any, ...]:
+    """Without the bookkeeping that other formats drop, so that an export of ours is recognised when it comes back."""
+    boxes = [
+        ([round(edge, 1) for edge in region.bbox], region.label, region.note, region.fix, region.repair)
+        for region in revision.boxes
+    ]
+    return revision.annotator, revision.answer, boxes, revision.explanation

@@ -158,7 +158,8 @@ def hand_out(
         row.item_pk for row in rows if row.item_pk not in live or (row.item_pk in here and row.item_pk not in holding)
     ]:
         connection.execute(_DROP, values | {"pks": stale})
-    add([pk for pk in returned if pk not in live or pk in here])
+        here -= set(stale)
+    add([pk for pk in returned if pk not in live or pk in stale])
     if len(holding) < depth:
         # Prefetching leaves an item for everybody else, so that a short queue is shared out.
         spare = min(max(connection.execute(_ACCOUNTS).scalar_one() - 1, 0), 64)
@@ -190,9 +191,9 @@ def release(connection: Connection, desk: Desk) -> None:
     connection.execute(delete(leases).where(leases.c.annotator == desk.annotator, leases.c.desk == desk.id))
 
 
-def awaiting_prediction(connection: Connection, order: Order, limit: int) -> list[int]:
+def awaiting_prediction(connection: Connection, order: Order, limit: int, but: Sequence[int] = ()) -> list[int]:
     """Open items with no prediction: those on someone's desk first, then those that come next in this order."""
-    unpredicted = select(items.c.pk).where(items.c.shown_run_pk.is_(None)).limit(limit)
+    unpredicted = select(items.c.pk).where(items.c.shown_run_pk.is_(None), items.c.pk.not_in(but)).limit(limit)
     on_desks = (
         unpredicted.join(leases).where(leases.c.expires_at > time.time()).order_by(leases.c.waiting, *_ORDERS[order])
     )

@@ -2,14 +2,36 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, and_, cast, func, true
+from sqlalchemy import ColumnElement, FunctionElement, Text, and_, case, cast, func, literal_column, true
+from sqlalchemy.ext.compiler import compiles
 
 from storage.tables import items
 
 
+class _Spelled(FunctionElement[str]):
+    """Takes a JSON value as text, then its document and path. SQLite alone would give true and false as 1 and 0."""
+
+    type = Text()
+    inherit_cache = True
+
+
+@compiles(_Spelled)
+def _as_it_is(element: _Spelled, compiler: Any, **options: Any) -> str:
+    return str(compiler.process(next(iter(element.clauses)), **options))
+
+
+@compiles(_Spelled, "sqlite")
+def _with_words(element: _Spelled, compiler: Any, **options: Any) -> str:
+    value, *place = element.clauses
+    words: list[ColumnElement[str]] = [literal_column("'true'"), literal_column("'false'")]
+    spelled = case({word: word for word in words}, value=func.json_type(*place), else_=value)
+    return str(compiler.process(spelled, **options))
+
+
 def meta_value(key: str) -> ColumnElement[Any]:
     """A `meta` value as text, and the empty string where an item lacks the key."""
-    return func.coalesce(cast(items.c.meta[key].as_string(), Text), "")
+    key = key.replace('"', "")
+    return func.coalesce(_Spelled(cast(items.c.meta[key].as_string(), Text), items.c.meta, f'$."{key}"'), "")
 
 
 def matching(search: str) -> ColumnElement[bool]:

@@ -81,7 +81,7 @@ class Source:
                 self._scratch.append(tempfile.TemporaryDirectory(prefix="redmark-"))
                 folder = Path(self._scratch[-1].name)
                 archives.unpack(path, folder, self.most_unpacked)
-                yield from self._folder(folder, replace(options, root=folder), unzip=False)
+                yield from self._folder(folder, replace(options, root=folder), inside=f"{path.name}/")
             elif suffix == ".json":
                 yield from self._json(path, options)
             elif suffix == ".parquet":
@@ -126,12 +126,12 @@ class Source:
         reader = viverbench.read if top and viverbench.recognises(top[0][1]) else table.read_rows
         return reader(path, options, chain(top, rows))
 
-    def _folder(self, folder: Path, options: ReadOptions, *, unzip: bool = True) -> Iterator[Entry]:
-        """Its tables first, then each image that no table named."""
+    def _folder(self, folder: Path, options: ReadOptions, *, inside: str = "") -> Iterator[Entry]:
+        """Its tables first, then each image that no table named. `inside` names the zip that it came out of."""
         files, rows = list(walk(folder)), 0
         for path in files:
             suffix, name = path.suffix.lower(), path.relative_to(folder).as_posix()
-            if (suffix in _LISTS and path.name != MANIFEST) or (suffix == ".zip" and unzip):
+            if (suffix in _LISTS and path.name != MANIFEST) or (suffix == ".zip" and not inside):
                 try:
                     for entry in self._file(path, options):
                         rows += 1
@@ -148,7 +148,7 @@ class Source:
                 options.named and os.path.realpath(path) in options.named
             ):
                 rows += 1
-                yield self._lone_image(path, path.relative_to(folder).as_posix(), options)
+                yield self._lone_image(path, inside + path.relative_to(folder).as_posix(), options)
         if not rows:
             cause = (
                 self.notes[0].removeprefix("Passed over: ") if self.notes else "There are no images or tables in it."

@@ -46,6 +46,7 @@ class Attention(IntEnum):
 class RunFacts(NamedTuple):
     pk: int
     archived: bool
+    settings: dict[str, Any]
     trained_on: set[str]
 
 
@@ -67,7 +68,12 @@ def assess(
     last = {(None if revision.kind == "review" else revision.annotator): i for i, revision in enumerate(revisions)}
     latest = set(last.values())
     reviewed_at = last.pop(None, None)
-    responses = [revisions[i] for i in sorted(last.values())]
+    # A skip says nothing, so the answer before it stands.
+    unskipped = {
+        revision.annotator: i for i, revision in enumerate(revisions) if revision.kind in ("answer", "returned")
+    }
+    latest |= {i for i in unskipped.values() if revisions[i].kind == "answer"}
+    responses = [revisions[i] for i in sorted(latest - {reviewed_at})]
 
     if reviewed_at is None:
         truth, attention = _agreed_truth(responses)
@@ -80,18 +86,20 @@ def assess(
     requested = item["requested_at"] and not any(
         revision.created_at and revision.created_at.timestamp() > item["requested_at"] for revision in revisions
     )
-    wanted = requested or (reviewed_at is None and len(responses) < settings.overlap)
-    live = [prediction for prediction in predictions if not runs[prediction.run].archived]
+    wanted = requested or (reviewed_at is None and len(last) < settings.overlap)
+    live = [
+        prediction for prediction in predictions if not runs[prediction.run].archived and prediction.status != "failed"
+    ]
     shown = _shown(live, settings.shown_run)
     columns = {
         "state": "archived" if item["archived"] else "open" if wanted else "done",
-        "responses": len(responses),
+        "responses": len(last),
         "attention": 0 if item["archived"] else int(attention),
         "truth": truth and truth.model_dump(exclude_defaults=True),
         "shown_run_pk": shown and runs[shown.run].pk,
         "certainty": _certainty(shown) if shown else UNPREDICTED,
     }
-    scored = [] if item["archived"] or not truth else [_score_row(item, p, runs[p.run], truth) for p in predictions]
+    scored = [] if item["archived"] or not truth else [_score_row(item, p, runs, truth) for p in predictions]
     return Standing(columns, latest, scored)
 
 
@@ -122,7 +130,10 @@ def _certainty(verdict: Verdict) -> float:
     return 1.0 if verdict.p_false is None else abs(2 * verdict.p_false - 1)
 
 
-def _score_row(item: Mapping[str, Any], prediction: Prediction, run: RunFacts, truth: Truth) -> dict[str, Any]:
+def _score_row(
+    item: Mapping[str, Any], prediction: Prediction, runs: Mapping[str, RunFacts], truth: Truth
+) -> dict[str, Any]:
+    run, shown = runs[prediction.run], runs.get(truth.shown_run or "")
     p_false = prediction.p_false
     if p_false is None:
         p_false = 0.5 if prediction.answer is None else float(not prediction.answer)
@@ -138,13 +149,13 @@ def _score_row(item: Mapping[str, Any], prediction: Prediction, run: RunFacts, t
         "box_size": "" if share is None else next(name for name, most in BOX_SIZES.items() if share <= most),
         "annotator": truth.annotator,
         "source": truth.source,
-        "primed": truth.shown_run == prediction.run,
+        "primed": shown is run or bool(shown and run.settings and shown.settings == run.settings),
         "blind": truth.blind,
         "trained": item["image"] in run.trained_on,
     }
 
 
-_ALL_RUNS = select(tables.runs.c.name, tables.runs.c.pk, tables.runs.c.archived)
+_ALL_RUNS = select(tables.runs.c.name, tables.runs.c.pk, tables.runs.c.archived, tables.runs.c.settings)
 _TRAINED = select(tables.training_images).where(
     tables.training_images.c.run_pk.in_(bindparam("runs", expanding=True)),
     tables.training_images.c.image.in_(bindparam("images", expanding=True)),
@@ -164,7 +175,10 @@ _ADD_TO_TALLY = (
 
 
 def run_facts(connection: Connection, images: set[str]) -> dict[str, RunFacts]:
-    runs = {name: RunFacts(pk, archived, set()) for name, pk, archived in connection.execute(_ALL_RUNS)}
+    runs = {
+        name: RunFacts(pk, archived, made_with, set())
+        for name, pk, archived, made_with in connection.execute(_ALL_RUNS)
+    }
     by_pk = {run.pk: run for run in runs.values()}
     for run_pk, image in connection.execute(_TRAINED, {"runs": list(by_pk), "images": list(images)}):
         by_pk[run_pk].trained_on.add(image)

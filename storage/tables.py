@@ -162,7 +162,7 @@ scores = Table(
     _required("box_size", Text),
     _required("annotator", Prose),
     _required("source", Text),
-    _required("primed", Boolean),  # the truth began as this very prediction
+    _required("primed", Boolean),  # the truth began as this verifier's prediction, in this run or a twin
     _required("blind", Boolean),
     _required("trained", Boolean),  # the run's checkpoint was trained on this image
     Index(None, "run_pk", "wrongness", "item_pk"),

@@ -62,7 +62,7 @@ class Workspace:
             write_settings(connection, after)
         if after.shown_run != before.shown_run:
             standing.refresh_all(self.database, select(tables.predictions.c.item_pk))
-        elif after.overlap != before.overlap:
+        if after.overlap != before.overlap:
             standing.refresh_all(self.database, select(tables.annotations.c.item_pk))
         return after
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,6 +53,7 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[tuple[Workspace, str], Job] = {}
         self._lock = threading.Lock()
+        self._side_by_side: deque[Job] = deque(maxlen=16)  # so that one's files outlast the start of the next
 
     def get(self, workspace: Workspace, name: str) -> Job | None:
         return self._jobs.get((workspace, name))
@@ -65,6 +67,8 @@ class Jobs:
             if not shared and (previous := self.get(workspace, name)) and previous.running:
                 raise RedmarkError("That is already running: wait for it, or stop it.")
             job = self._jobs[workspace, name] = Job()
+            if shared:
+                self._side_by_side.append(job)
         threading.Thread(target=_run, args=(job, work), name=f"job {name}", daemon=True).start()
         return job
 

@@ -14,13 +14,14 @@ from studio.model_host import ModelHost
 from studio.verifying import open_own_run, query_for, with_labels
 
 _ACTIVE_SECONDS = 120  # an open desk asks far more often than this
+_RETRY_SECONDS = 120  # for an item that met an error
 _REST_SECONDS, _AFTER_TROUBLE_SECONDS = 0.5, 30
 
 
 class Prefill:
     def __init__(self, host: ModelHost) -> None:
         self.host, self.progress = host, Progress()
-        self._complained = False
+        self._failed_at: dict[tuple[str, int], float] = {}  # by workspace and item
         self._wanted: dict[Workspace, tuple[queue.Order, float]] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._work, name="prefill", daemon=True).start()
@@ -52,8 +53,10 @@ class Prefill:
                     rest = _AFTER_TROUBLE_SECONDS
 
     def _predict_some(self, workspace: Workspace, order: queue.Order) -> bool:
+        self._failed_at = {key: at for key, at in self._failed_at.items() if time.monotonic() - at < _RETRY_SECONDS}
+        resting = [pk for owner, pk in self._failed_at if owner == workspace.id]
         with workspace.read() as connection:
-            items = item_rows(connection, queue.awaiting_prediction(connection, order, 8))
+            items = item_rows(connection, queue.awaiting_prediction(connection, order, 8, resting))
         if not items:
             return False
         verifier = self.host.verifier(self.progress, options=with_labels(workspace, self.host.options))
@@ -70,9 +73,9 @@ class Prefill:
             for batch, future in zip(batches, flying, strict=True)
             for item, verdict in zip(batch, future.result(), strict=True)
         }
-        if verifier.lanes and all(verdict.status == "failed" for verdict in verdicts.values()) and not self._complained:
-            self._complained = True  # probably an outage, so these items get a second try
-            raise RedmarkError(next(iter(verdicts.values())).explanation)
-        self._complained = False
         runs.save_predictions(workspace, open_own_run(workspace, "desk", verifier), verdicts)
+        failed = [pk for pk, verdict in verdicts.items() if verdict.status == "failed"]
+        self._failed_at |= {(workspace.id, pk): time.monotonic() for pk in failed}
+        if len(failed) == len(verdicts) > 1:  # an outage, not the items
+            raise RedmarkError(verdicts[failed[0]].explanation)
         return True

@@ -10,6 +10,7 @@ from PIL import Image
 from sqlalchemy import Row, select
 
 from models.errors import RedmarkError
+from models.generators.base import Generator
 from models.progress import Progress
 from models.refine import regions
 from models.refine.loop import Loop
@@ -55,9 +56,16 @@ def drive(
     save: Callable[[], object],
     *,
     one_stage: bool = False,
+    verifies: bool = True,
 ) -> None:
     """Each stage takes its own turn on the model thread, so several people's loops move together."""
-    loop = Loop(trace, images, lambda: host.verifier(progress), lambda: host.generator(progress), progress)
+
+    def generator() -> Generator:
+        if verifies:  # loaded first, since the generator fits itself into the room that is left
+            host.verifier(progress)
+        return host.generator(progress)
+
+    loop = Loop(trace, images, lambda: host.verifier(progress), generator, progress)
     while trace.stage != "done":
         host.run(loop.advance, progress)
         save()

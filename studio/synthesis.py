@@ -110,7 +110,7 @@ def _falsified(
         trace = refining.trace_for_item(item, LoopSettings(rounds=1, seed=seed))
         trace.correct(0, Judgement(answer=False, boxes=[change]))
         while trace.stage not in ("verify", "done"):
-            refining.drive(trace, workspace.images, host, progress, lambda: None, one_stage=True)
+            refining.drive(trace, workspace.images, host, progress, lambda: None, one_stage=True, verifies=False)
         return workspace.images.load(str(trace.steps[-1].image)) if trace.stage == "verify" else None
 
     def samples(item: Row[Any]) -> list[Sample]:

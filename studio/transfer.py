@@ -52,6 +52,8 @@ def import_examples(workspace: Workspace) -> Report:
 
 def preview(source: Source) -> tuple[list[dict[str, Any]], Report]:
     """The first rows, as a real import into a throwaway workspace reads them."""
+    if responses := viverbench.read_responses(source.path):
+        return [{"task": row["task"], "output": row.get("output")} for row in responses[:PREVIEW_ROWS]], Report()
     with tempfile.TemporaryDirectory(prefix="redmark-") as folder, Workspace(Path(folder)) as scratch:
         report = import_source(scratch, source, Progress(), limit=PREVIEW_ROWS)
         with scratch.read() as connection:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,11 +27,11 @@ def gathered(files: Sequence[str], scratch: Path) -> Iterator[Path]:
         raise RedmarkError("There are no files to import.")
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name).resolve()
-        for number, file in enumerate(map(Path, files)):
-            target = folder / file.name
-            if target.exists():  # two files of one name, from different folders
-                target = folder / f"duplicate-{number}" / file.name
-                target.parent.mkdir()
+        seen: Counter[str] = Counter()
+        for file in map(Path, files):
+            seen[file.name] += 1  # the second 1.png goes beside the second 1.txt
+            target = folder / (f"set-{seen[file.name]}" if seen[file.name] > 1 else "") / file.name
+            target.parent.mkdir(exist_ok=True)
             try:
                 target.hardlink_to(file)
             except OSError:

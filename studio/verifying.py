@@ -38,9 +38,9 @@ def with_labels(workspace: Workspace, options: VerifierOptions) -> VerifierOptio
 
 
 def open_own_run(workspace: Workspace, prefix: str, verifier: Verifier) -> int:
-    """A run that the studio names itself, with a number added once the verifier's settings have changed."""
+    """A run that the studio names itself, numbered once its settings have changed or it has been archived."""
     name = f"{prefix}:{Path(verifier.settings['verifier']).name}"[:250]
-    taken = {run.name: run.settings for run in runs.list_runs(workspace, counted=False)}
+    taken = {run.name: None if run.archived else run.settings for run in runs.list_runs(workspace, counted=False)}
     numbered = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
     chosen = next(candidate for candidate in numbered if taken.get(candidate, verifier.settings) == verifier.settings)
     return runs.open_run(workspace, chosen, verifier.settings, verifier.trained_on)
@@ -178,16 +178,9 @@ class _Run:
                 self.exhausted = not page
             if not self.claimed:
                 return
-            queries = {}
-            for item in (self.claimed.popleft() for _ in range(min(size, len(self.claimed)))):
-                try:
-                    queries[item.pk] = query_for(self.workspace, item)
-                except OSError:
-                    self.finished[item.pk] = Verdict.failure(
-                        "A reference image is missing or damaged: run redmark check."
-                    )
-            if queries:
-                self.flying[self.host.verify(self.verifier, list(queries.values()), self.progress)] = list(queries)
+            batch = [self.claimed.popleft() for _ in range(min(size, len(self.claimed)))]
+            future = self.host.verify(self.verifier, [query_for(self.workspace, item) for item in batch], self.progress)
+            self.flying[future] = [item.pk for item in batch]
 
     def _collect(self, futures: set[Future[list[Verdict]]]) -> None:
         for future in futures:

@@ -48,7 +48,7 @@ def import_responses(workspace: Workspace, rows: list[dict[str, Any]], run: str)
     for number, row in enumerate(rows, 1):
         waiting = by_id[str(row["task"]), "in order" if row.get("prompt_id") is None else str(row["prompt_id"])]
         pk, truth = waiting.popleft() if waiting else (None, None)
-        if pk is None or (truth and truth["answer"] != row["answer"]):
+        if pk is None or (row.get("prompt_id") is None and truth and truth["answer"] != row["answer"]):
             report.refuse(f"item {number}", "no ViVerBench item in the workspace has its task, id and answer")
         else:
             output = row.get("output")

@@ -173,7 +173,7 @@ class Desk {
     if (!card) return this.editor.close();
     const draft = this.session.draftOf(card);
     const earlier = draft ?? card.revisions.findLast(({ answer }) => answer != null);
-    this.#shownRun = (earlier ? earlier.shown_run : card.prediction?.run) ?? null;
+    this.#shownRun = earlier?.shown_run ?? card.prediction?.run ?? null;
     [this.#seconds, this.#lastAction] = [earlier?.seconds ?? 0, performance.now()];
     const pending = card.blind
       ? "No prediction is shown for this item."
@@ -200,7 +200,10 @@ class Desk {
     const untouched =
       !this.editor.sheet.touched && !this.editor.stage.busy && !this.session.draftOf(card) && !card.revisions.length;
     if (untouched && !this.editor.root.contains(document.activeElement)) this.#open(card);
-    else this.editor.setPrediction(card.prediction);
+    else {
+      this.#shownRun ??= card.prediction.run;
+      this.editor.setPrediction(card.prediction);
+    }
   }
 
   #answer() {
@@ -233,8 +236,11 @@ class Desk {
     this.#leaveRevisit();
   }
 
-  #leaveRevisit() {
-    this.#revisit = null;
+  /** An unsaved correction comes up again next, so that it is not left behind as a draft. */
+  #leaveRevisit(next = null) {
+    const [left, { session }] = [this.#revisit, this];
+    if (left && session.draftOf(left)) session.queue = [left, ...session.queue.filter(({ pk }) => pk !== left.pk)];
+    this.#revisit = next;
     this.#update();
   }
 
@@ -248,8 +254,7 @@ class Desk {
   async #reopen(pk) {
     const known = this.#trail.find((card) => card.pk === pk) ?? { pk };
     if (!known.image) Object.assign(known, (await call("desk/cards", { items: [pk] }))[0]);
-    this.#revisit = known;
-    this.#update();
+    this.#leaveRevisit(known);
   }
 
   async #showHistory() {

@@ -252,7 +252,6 @@ class Inspect {
 
   #leaveDetail = reported(async () => {
     [this.overview.hidden, this.detail.root.hidden] = [false, true];
-    this.detail.editor.sheet.initial = this.detail.editor.sheet.value;
     this.#remember();
     if (!this.#scored) await Promise.all([this.#loadPage(), this.#loadScores()]);
   });

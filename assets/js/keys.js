@@ -32,7 +32,8 @@ export function listen(root, bindings) {
       document.querySelector("dialog[open]")
     )
       return;
-    const { target } = event;
+    // A dialog that has just closed keeps the focus for a frame, and must not swallow a quick key.
+    const target = event.target.closest?.("dialog") ? document.body : event.target;
     if (target.matches?.(TYPED_IN)) {
       const leaves =
         event.key === "Escape" || (event.key === "Enter" && !event.shiftKey && target.tagName !== "SELECT");

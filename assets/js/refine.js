@@ -50,7 +50,7 @@ class Refine {
     const settings = Object.entries(this.settings).map(([name, input]) =>
       h("label", null, `${SETTINGS[name][0]} `, input),
     );
-    const leave = button("← Loops", null, () => this.#open(null));
+    const leave = button("← Loops", null, () => this.editor.mayLeave() && this.#open(null));
     this.status = h("div", { class: "rm-status", role: "status" });
     this.film = h("ol", { class: "rm-film", "aria-label": "Rounds" });
     this.edits = h("div", { class: "rm-edits" });
@@ -305,6 +305,7 @@ class Refine {
       .filter(Boolean)
       .join(" · ");
     const onclick = () => {
+      if (!this.editor.mayLeave()) return;
       if (!step.image) return step.note && toast(step.note, true);
       [this.#chosen, this.#mode] = [index, index ? this.#mode : "boxes"];
       this.#draw();

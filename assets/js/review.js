@@ -95,7 +95,7 @@ class Review {
     const row = (item) =>
       h(
         "li",
-        { "data-pk": item.pk, onclick: () => this.#open(item.pk) },
+        { "data-pk": item.pk, onclick: () => this.editor.mayLeave() && this.#open(item.pk) },
         h("b", null, [REASONS[item.attention], item.gold && "Gold"].filter(Boolean).join(" · ") || item.id),
         h("span", null, item.prompt || item.question),
       );
@@ -156,7 +156,7 @@ class Review {
 
   #step(by) {
     const next = this.#items[this.#position + by];
-    if (next) this.#open(next.pk);
+    if (next && this.editor.mayLeave()) this.#open(next.pk);
   }
 
   #use(revision) {

@@ -7,12 +7,14 @@ where "remove the spoon" would invite a spoon.
 import re
 from collections.abc import Sequence
 
+from models.colours import COLOUR_WORDS
 from models.verdict import Box, Region, Size
 
 EMPTY = "empty background that continues its surroundings"
-_REMOVAL = re.compile(r"(?:remove|delete|erase|get rid|take (?:out|away)|no|nothing|without)\b", re.IGNORECASE)
+_REMOVAL = re.compile(r"(?:remove|delete|erase|get rid|take (?:out|away))\b", re.IGNORECASE)
+_ABSENCE = re.compile(r"(?:no|nothing|without)\b", re.IGNORECASE)  # only for a deletion: a sign can say "No Entry"
 _COMMAND = re.compile(
-    r"(?:(?:replace|swap) .+? (?:with|by|for)|(?:change|turn) .+? (?:into|to)|add|draw|"
+    r"(?:(?:replace|swap) .+? (?:with|by|for)|(?:change|turn) .+? (?:into|to)|make it|add|draw|"
     r"insert|put|(?:it |there )?should be) ",
     re.IGNORECASE,
 )
@@ -21,10 +23,11 @@ _COMMAND = re.compile(
 def wanted(error: Region) -> str:
     """What should be in the box. People and models also write a fix as a command, so the verb is taken off."""
     fix = error.fix.strip().rstrip(".")
-    if _REMOVAL.match(fix):
+    if _REMOVAL.match(fix) or (error.repair == "delete" and _ABSENCE.match(fix)):
         return ""
-    if made := re.fullmatch(r"(?:make|paint|colou?r) (?:the |it\b ?)(.*?) ?(\w+)", fix, re.IGNORECASE):
-        return f"{made[2]} {made[1]}".strip()
+    made = re.fullmatch(r"(?:make|paint|colou?r) (?:the (\w+)|it) ((?:dark |light )?(\w+))", fix, re.IGNORECASE)
+    if made and made[3].lower() in COLOUR_WORDS:
+        return f"{made[2]} {made[1] or ''}".strip()
     return fix[command.end() :] if (command := _COMMAND.match(fix)) else fix
 
 
@@ -44,6 +47,8 @@ def instruction(errors: Sequence[Region], size: Size, prompt: str, explanation: 
         place, goal = _place(error.bbox, size), wanted(error)
         if removes(error):
             sentences.append(f"Remove the object {place}, and fill in {goal or 'the background behind it'}.")
+        elif goal.lower().startswith(("make ", "paint ")):  # a command that is best left as it is
+            sentences.append(f"{goal[0].upper()}{goal[1:]}, {place}.")
         elif error.repair == "add":
             sentences.append(f"Add {goal} {place}." if goal else f'Add what is missing {place}, to match "{prompt}".')
         else:

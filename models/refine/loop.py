@@ -1,5 +1,6 @@
 """The loop, one stage at a time. It returns the best image that it has seen, not the last."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -35,9 +36,11 @@ def compare(new: Judgement | None, old: Judgement | None) -> int:
     if ranks[0] != ranks[1] or not (new and old):
         return (ranks[0] > ranks[1]) - (ranks[0] < ranks[1])
     new_p, old_p = (getattr(judgement, "p_false", None) for judgement in (new, old))
+    new_errors, old_errors = (
+        len(judgement.boxes) or math.inf for judgement in (new, old)
+    )  # no box: all of it is wrong
     if new_p is not None and old_p is not None and abs(new_p - old_p) > _NOISE:
-        return 1 if new_p < old_p else -1
-    new_errors, old_errors = (len(judgement.boxes) or 1 for judgement in (new, old))
+        return -1 if new_p > old_p else int(new_errors <= old_errors)
     return (new_errors < old_errors) - (new_errors > old_errors)
 
 
@@ -94,9 +97,10 @@ class Loop:
         if compare(winner.verdict, parent.verdict) < 0:
             winner.outcome, winner.note = "rolled_back", "The verifier rates it worse than the image before."
         else:
-            was_asked_for = parent.correction is not None and trace.best == trace.current
+            gain = compare(winner.verdict, trace.steps[trace.best].judgement)
+            was_asked_for = parent.correction is not None and (trace.best == trace.current or gain == 0)
             winner.outcome, trace.current = "kept", next(i for i, step in enumerate(trace.steps) if step is winner)
-            if was_asked_for or compare(winner.verdict, trace.steps[trace.best].judgement) > 0:
+            if was_asked_for or gain > 0:
                 trace.best, trace.fruitless, winner.improved = trace.current, 0, True
         self._decide()
         if repeats and trace.stage != "done":

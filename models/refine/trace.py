@@ -85,7 +85,8 @@ class Trace(BaseModel):
             raise ValueError("that step has no finished image")
         self.steps = [step for step in self.steps if step.outcome != "pending"]
         self.current, self.plan, self.spent, self.fruitless, self.ending, self.message = index, [], 0, 0, None, ""
-        self.stage = "crop" if self.steps[index].judgement else "verify"
+        judgement = self.steps[index].judgement
+        self.stage = "crop" if judgement and judgement.answer is not None else "verify"
 
     def correct(self, index: int, correction: Judgement) -> None:
         self.branch(index)

@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,11 +33,11 @@ class Picture:
 
     @classmethod
     def stored(cls, path: Path, size: Size | None = None) -> "Picture":
-        """A plain file that is named by its hash."""
+        """A plain file that is named by its hash. If it is missing, that shows on loading, where it fails alone."""
         if size is None:
-            with Image.open(path) as image:
+            with suppress(OSError), Image.open(path) as image:
                 size = image.size
-        return cls(path.name, size, path)
+        return cls(path.name, size or (1, 1), path)
 
     def load(self, size: Size | None = None) -> Image.Image:
         image = load_image(self.source) if isinstance(self.source, Path) else self.source

@@ -8,7 +8,7 @@ from typing import Any
 import openai
 
 from models.errors import RedmarkError
-from models.images import png_bytes
+from models.images import png_bytes, read_bytes
 from models.openai_client import connect, explained, redacted
 from models.progress import Progress
 from models.verdict import Size
@@ -23,7 +23,7 @@ _ROUTE = "/chat/completions"
 def data_url(picture: Picture, size: Size) -> str:
     source = picture.source
     if isinstance(source, Path) and size == picture.size and source.suffix in _MEDIA_TYPES:
-        media_type, data = _MEDIA_TYPES[source.suffix], source.read_bytes()
+        media_type, data = _MEDIA_TYPES[source.suffix], read_bytes(source)
     else:
         media_type, data = "image/png", png_bytes(picture.load(size))
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import torch
+from accelerate.utils import get_max_memory
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from models import hardware
@@ -36,14 +37,22 @@ def load_processor(checkpoint: Checkpoint) -> Any:
     return processor
 
 
+def _placement() -> dict[str, Any]:
+    """On GPUs, accelerate offloads whatever would leave too little room to work in."""
+    if hardware.device() != "cuda":
+        return {"device_map": hardware.device()}
+    reserve = int(hardware.WORKING_GIB * hardware.GIB)
+    room = {place: free if place == "cpu" else max(free - reserve, 0) for place, free in get_max_memory().items()}
+    return {"device_map": "auto", "max_memory": room}
+
+
 def load_local(checkpoint: Checkpoint) -> "LocalChat":
     """Verifiers that differ only in their wording or settings share one copy of the weights."""
     if chat := _loaded.get((checkpoint.spec, checkpoint.revision)):
         return chat
     with hardware.loading(checkpoint.spec):
         weights = checkpoint.base or checkpoint.spec
-        placement = "auto" if hardware.device() == "cuda" else hardware.device()  # "auto" offloads what does not fit
-        model = AutoModelForImageTextToText.from_pretrained(weights, dtype=hardware.dtype(), device_map=placement)
+        model = AutoModelForImageTextToText.from_pretrained(weights, dtype=hardware.dtype(), **_placement())
         if checkpoint.base:
             from peft import PeftModel
 

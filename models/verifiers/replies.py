@@ -12,7 +12,7 @@ from models.verdict import MAX_BOXES, MAX_TEXT, Action, Box, Region, Verdict
 
 Decode = Callable[[Sequence[float]], Box | None]
 
-_OPEN_THOUGHT, _CLOSE_THOUGHT = re.compile(r"\s*<think(?:ing)?>"), re.compile(r"</think(?:ing)?>")
+_OPEN_THOUGHT, _CLOSE_THOUGHT = re.compile(r"<think(?:ing)?>"), re.compile(r"</think(?:ing)?>")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*(?:"|\Z)|(?<!\w)'(?:[^'\\\n]|\\.)*')"""
 _JSON_MARK = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
 _JSON_START = re.compile(r"""\{\s*["']|\[\s*[\[{\d]""")
@@ -40,11 +40,18 @@ class Token(NamedTuple):
 
 def split_thinking(text: str) -> tuple[str, str | None]:
     """The reasoning and what follows it, which is None while the thinking is still open."""
-    opened, closed = _OPEN_THOUGHT.search(text[:200]), _CLOSE_THOUGHT.search(text)
-    start = opened.end() if opened else 0  # some chat templates open the block themselves
-    if closed and closed.start() >= start:
-        return text[start : closed.start()].strip(), text[closed.end() :]
-    return (text[start:].strip(), None) if opened else ("", text)
+    thoughts: list[str] = []
+    while True:
+        opened, closed = _OPEN_THOUGHT.search(text), _CLOSE_THOUGHT.search(text)
+        if not (opened or closed):
+            return "\n".join(thoughts), text
+        start = (
+            opened.end() if opened and not (closed and closed.start() < opened.start()) else 0
+        )  # a template may open it
+        thoughts.append(text[start : closed.start() if closed else None].strip())
+        if not closed:
+            return "\n".join(thoughts), None
+        text = text[closed.end() :]
 
 
 def _json_values(text: str) -> Iterator[tuple[Any, bool]]:
@@ -106,10 +113,9 @@ def _claimed_errors(value: Any) -> Iterator[tuple[list[float] | None, dict[str, 
     elif isinstance(value, list | tuple):
         for part in value:
             yield from _claimed_errors(part)
-    elif listed := next((fields[key] for key in _LIST_KEYS if fields.get(key)), None):
-        yield from _claimed_errors(listed)
-    elif boxed := next((fields[key] for key in _BOX_KEYS if fields.get(key)), None):
-        yield from ((numbers, own or fields) for numbers, own in _claimed_errors(boxed))
+    elif parts := [fields[key] for key in (*_BOX_KEYS, *_LIST_KEYS) if fields.get(key)]:
+        found = [(numbers, own or fields) for part in parts for numbers, own in _claimed_errors(part)]
+        yield from found or ([(None, fields)] if fields.get("label") or fields.get("note") else [])
     elif value and "answer" not in fields and str(value).lower() not in ("none", "null"):
         yield None, fields or {"note": value}
 
@@ -151,7 +157,8 @@ def parse_reply(text: str, decode: Decode, *, cut: bool = False) -> Verdict:
         answers = {False}  # a bare list of errors; four loose numbers in prose are not one
     answer = answers.pop() if len(answers) == 1 else None
     unfinished = cut or body is None or not all(closed for _, closed in values)
-    readable = answer is False or (answer is True and not errors)
+    denied = re.match(r"\W*no\b", body or "", re.IGNORECASE) or any(any(_claimed_errors(value)) for value, _ in values)
+    readable = answer is False or (answer is True and not denied)
     return Verdict(
         status="truncated" if unfinished else "ok" if readable else "unparsed",
         answer=None if unfinished or not readable else answer,

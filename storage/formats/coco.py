@@ -13,6 +13,7 @@ from storage.importer import Entry, Pictures
 from storage.reading import Locator, ReadOptions
 from storage.records import Record
 from storage.settings import read_settings
+from storage.standing import Attention
 from storage.writing import Export
 
 _DETAILS = ("note", "fix", "action")
@@ -100,7 +101,11 @@ def write(export: Export) -> None:
             "references": list(map(export.image, item.references)),
             "meta": item.meta,
         }
-        file["images"].append(image | truth.model_dump(include={"answer", "explanation", "annotator", "source"}))
+        image |= truth.model_dump(include={"answer", "explanation", "annotator", "source"})
+        # A verdict that was agreed without its boxes is no one person's answer.
+        file["images"].append(
+            image | ({"annotator": "consensus"} if item.attention == Attention.BOXES_DIFFER and not truth.boxes else {})
+        )
         for region in truth.boxes:
             box, category = region.bbox, categories.setdefault(region.label, len(categories) + 1)
             found = {

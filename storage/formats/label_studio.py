@@ -57,7 +57,8 @@ def _annotation(done: dict[str, Any], size: Size) -> Annotation:
     undecided = judgement.get("answer") is None
     return Annotation(
         annotator=str((who.get("email") or who["id"]) if isinstance(who, dict) else who),
-        kind="skip" if undecided else "answer",
+        kind="skip" if undecided else "review" if done.get("ground_truth") else "answer",
+        source=done.get("source", "person"),
         comment="Submitted with no verdict and no box." if undecided and judgement else "",
         shown_run=_run(done["prediction"]) if done.get("prediction") else None,
         seconds=done.get("lead_time"),
@@ -164,10 +165,13 @@ def _results(judgement: Judgement, size: Size) -> list[dict[str, Any]]:
 
 
 def write(export: Export) -> None:
-    """Each annotator's latest revision and every prediction, with the labelling config that they need."""
+    """Each annotator's latest revision, the review as ground truth, every prediction, and a labelling config."""
     labels = dict.fromkeys(read_settings(export.connection).labels)
     for item, record in export.counted(read_records(export.connection, *export.active)):
-        size, latest = (item.width, item.height), {revision.annotator: revision for revision in record.annotations}
+        size, latest = (
+            (item.width, item.height),
+            {None if one.kind == "review" else one.annotator: one for one in record.annotations},
+        )
         labels |= {
             region.label: None
             for one in (*latest.values(), *record.predictions)
@@ -185,12 +189,17 @@ def write(export: Export) -> None:
         }
         done = [
             {
-                "completed_by": {"email": name},
+                "completed_by": {"email": revision.annotator},
                 "result": _results(revision, size),
                 "was_cancelled": revision.answer is None,
             }
-            | {"lead_time": revision.seconds, "created_at": revision.created_at}
-            for name, revision in latest.items()
+            | {
+                "lead_time": revision.seconds,
+                "created_at": revision.created_at,
+                "ground_truth": revision.kind == "review",
+                "source": revision.source,
+            }
+            for revision in latest.values()
         ]
         predicted = [
             {"model_version": prediction.run, "result": _results(prediction, size)} for prediction in record.predictions

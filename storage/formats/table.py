@@ -3,7 +3,9 @@
 import csv
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -21,7 +23,15 @@ _USUAL = {field: [field] for field in Record.model_fields} | {
     "image": ["image", "filename", "path", "imagepath", "filepath", "imagefile", "imagename", "file", "img"],
     "prompt": ["prompt", "caption", "text", "positiveprompt"],
 }
-_NESTED = {"references": list, "tags": list, "annotations": list, "predictions": list, "meta": dict}
+_NESTED = {
+    "references": list,
+    "tags": list,
+    "annotations": list,
+    "predictions": list,
+    "meta": dict,
+    "gold": bool,
+    "archived": bool,
+}
 _HEADER_WITHIN = 30  # rows, below any title
 
 
@@ -78,8 +88,10 @@ class RowReader:
             if value is None or value == "":
                 continue
             field = mapping.get(column)
-            if field in _NESTED and isinstance(value, str) and value[0] in "[{":
-                value = json.loads(value)
+            if field in _NESTED and isinstance(value, str):
+                with suppress(ValueError):
+                    parsed = json.loads(value.lower() if _NESTED[field] is bool else value)
+                    value = parsed if isinstance(parsed, _NESTED[field]) else value
             # A column that only shares a field's name, such as free-text tags, is ordinary data.
             if field and (field in ("annotations", "predictions") or isinstance(value, _NESTED.get(field, object))):
                 fields[field] = value
@@ -134,6 +146,14 @@ def _as_text(value: object) -> str:
     return f"{len(value)} bytes" if isinstance(value, bytes) else str(value)
 
 
+def _parses(rows: Iterable[list[str]]) -> bool:
+    try:
+        deque(rows, maxlen=0)
+    except csv.Error:
+        return False
+    return True
+
+
 def read_csv(path: Path, options: ReadOptions) -> Iterator[Entry]:
     reader = RowReader(path, options)
     with open_text(path, options) as file:
@@ -145,10 +165,18 @@ def read_csv(path: Path, options: ReadOptions) -> Iterator[Entry]:
             for mark in ",\t;|"
         )
         delimiter = next((mark for mark, cells in splits if reader.is_header(cells)), ",")
-        file.seek(0)
-        # A tab-separated file is as often written with no quoting at all, so a stray quote is no error there.
-        rows = csv.reader(
-            iter(lambda: file.readline(2**22), ""), delimiter=delimiter, skipinitialspace=True, strict=delimiter != "\t"
+
+        def parsed(**dialect: Any) -> Any:
+            file.seek(0)
+            return csv.reader(
+                iter(lambda: file.readline(2**22), ""), delimiter=delimiter, skipinitialspace=True, **dialect
+            )
+
+        # A tab-separated file is as often written with no quoting at all, and then its quotes are only text.
+        rows = (
+            parsed(quoting=csv.QUOTE_NONE)
+            if delimiter == "\t" and not _parses(parsed(strict=True))
+            else parsed(strict=True)
         )
         broken: list[Entry] = []
 

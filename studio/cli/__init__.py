@@ -1,5 +1,6 @@
 """The `redmark` command. Each command imports what it needs, so that --help and status start at once."""
 
+import atexit
 import gc
 import json
 import os
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     gc.set_threshold(50_000, 20, 20)  # a page of records is many small objects, and few of them cycles
+    atexit.register(gc.freeze)  # spares the last sweep over every library, a tenth of a short command's time
     try:
         app(arguments, prog_name="redmark")
     except Exception as error:

@@ -36,7 +36,7 @@ def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: s
             rows, report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
         except RedmarkError as error:
             return table(problems=[str(error)]), gr.Column(visible=False), []
-    problems = [line for line in report.problems if line.split(": ")[0] not in unprompted]
+    problems = [line for line in report.problems if line.split(": ")[0].rpartition(".zip, ")[2] not in unprompted]
     shown = table(rows, "How the first rows are read", report.notes[:5], problems[:5])
     return shown, gr.Column(visible=bool(unprompted)), [[name, ""] for name in unprompted]
 

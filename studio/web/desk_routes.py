@@ -1,5 +1,6 @@
 """Annotate and Review."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -27,6 +28,8 @@ def sync(call: Call, owner: str, request: desk.Sync) -> dict[str, Any]:
         )
     if request.view.finished:
         visitor.require(Role.REVIEWER)
+    if not visitor.role.includes(Role.REVIEWER):  # `meta` and tags can hold the answer, so they are only words here
+        request.view = request.view.model_copy(update={"search": re.sub(r"[=#]", " ", request.view.search)})
     if request.saves or request.drafts:
         visitor.require_room()
     reply = desk.sync(visitor.workspace, visitor.name, request)

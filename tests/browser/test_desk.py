@@ -215,7 +215,7 @@ def test_a_late_prediction_shows_on_its_own_item_and_never_replaces_an_edit(work
     assert tab.boxes() == tab.boxes("rm-ghost") == []
     gate.release()
     tab.says("Verifier: 1 error")
-    assert tab.boxes() == near((100, 10, 190, 90)) and saved(workspace)[0].shown_run is None
+    assert tab.boxes() == near((100, 10, 190, 90)) and saved(workspace)[0].shown_run == "desk:scripted"
 
 
 def test_nothing_is_lost_to_a_dead_server_a_lost_reply_or_a_closed_tab(workspace, visit):
@@ -268,3 +268,19 @@ def test_order_and_filter(desk):
     tab.shows("i3").press("Enter")
     tab.shows("i1").press("Enter")
     tab.says("Nothing matches")
+
+
+def test_a_correction_that_is_left_unsaved_comes_up_again_and_a_missing_image_cannot_be_accepted(desk, workspace):
+    tab = desk([FAILING] * 5 + [FAILING | {"image": "gone.png"}])
+    workspace.images.path(items(workspace)["i5"].image).unlink()
+    tab.press("Enter")
+    tab.shows("i1").press("Enter")
+    tab.shows("i2").press("b")
+    tab.shows("i1").press("t", "b")
+    tab.shows("i0").press("Enter")
+    for item in ("i1", "i2", "i3", "i4"):
+        tab.shows(item).press("Enter")
+    tab.says("The image is missing")
+    tab.press("Enter")
+    tab.saved()
+    assert items(workspace)["i1"].truth["answer"] is True and not saved(workspace, "i5")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from models.refine import regions
+from models.refine.loop import compare
 from models.refine.trace import Trace
 from models.verdict import Box, Judgement, Region, Verdict
 from tests.support.data import box, noise
@@ -156,3 +157,15 @@ def test_a_stored_trace_carries_on_at_every_stage_and_can_branch(tmp_path):
     assert (loop.trace.best, loop.trace.steps[2].parent, loop.trace.passed) == (2, 1, True)
     with pytest.raises(ValueError, match="no finished image"):
         loop.trace.branch(9)
+
+
+def test_more_errors_are_never_better_and_a_failed_verification_is_tried_again(tmp_path):
+    one, two = (Verdict(answer=False, p_false=p, boxes=[box(*BOX)] * n) for n, p in ((1, 0.99), (2, 0.9)))
+    assert [compare(two, one), compare(fails(p_false=0.999), one), compare(one, fails(p_false=0.99))] == [0, -1, 1]
+    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(Verdict.failure("503"), fails(*BOX), PASSES), seeded_noise())
+    finish(loop)
+    loop.trace.branch(0)
+    finish(loop)
+    loop.trace.correct(0, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
+    finish(loop)
+    assert loop.trace.passed and loop.trace.best == 2

@@ -16,6 +16,7 @@ from models.verifiers import load_verifier
 from models.verifiers.base import Picture, Query
 from models.verifiers.conventions import CONVENTIONS
 from models.verifiers.replies import parse_reply
+from storage import runs
 from storage.exporter import FORMATS
 from storage.workspace import Workspace
 from studio import transfer
@@ -124,7 +125,6 @@ rows = st.fixed_dictionaries(
     optional={
         "question": words,
         "meta": st.dictionaries(words, words | st.lists(st.integers(-9, 9)), max_size=2),
-        "gold": st.booleans(),
         "archived": st.booleans(),
     },
 )
@@ -273,3 +273,26 @@ def test_csv_cells_are_never_formulas(mixed, redmark, tmp_path):
     redmark("export", "--format", "csv", "--out", "out")
     rows = list(csv.DictReader((tmp_path / "out" / "summary.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert len(rows) == 6 and rows[2]["prompt"].startswith("'=cmd") and rows[0]["base p_false"] == "0.1"
+
+
+@pytest.mark.parametrize("name", ["coco", "label-studio", "jsonl"])
+def test_importing_an_old_export_undoes_no_correction(workspace, redmark, name):
+    fill(workspace, [{"predictions": [predicted(False, box(1, 1, 50, 50))]}])
+    ann = Annotator(workspace, "ann")
+    pk = ann.answer(False, box(1, 1, 50, 50), shown_run="base", seconds=2)
+    redmark("export", "--format", name, "--out", "old")
+    ann.sync(saves=[{"id": "later", "item": pk, "answer": True}])
+    assert (
+        redmark("import", "old", "--json").json["annotations"] == 0 and items(workspace)["i0"].truth["answer"] is True
+    )
+
+
+def test_another_verifiers_run_of_the_same_name_is_kept_apart(workspace, redmark, tmp_path):
+    with Workspace(tmp_path / "theirs") as theirs:
+        for one, model in ((workspace, "A"), (theirs, "B")):
+            runs.open_run(one, "base", {"verifier": model})
+            fill(one, [{"prompt": model, "predictions": [predicted(True)]}])
+    redmark("export", "--format", "jsonl", "--out", "out", "-w", "theirs")
+    assert 'the imported one is "base-2"' in redmark("import", "out").err
+    redmark("import", "out")
+    assert workspace.status()["runs"] == {"base": 1, "base-2": 1}

@@ -313,3 +313,16 @@ def test_a_preview_adds_nothing(workspace, redmark, tmp_path):
         "new 1",
     ]
     assert workspace.status()["items"] == 1
+
+
+def test_unquoted_tabs_and_columns_that_only_share_a_fields_name(workspace, folder):
+    rows = [
+        "image\tprompt\ttags\tgold",
+        "a.png\t\"OPEN sign\t['cat']\tleaf",
+        "b.png\tcat\t\t",
+        'b.png\t"SALE" on a wall\t[wip] x\t',
+    ]
+    (folder / "t.tsv").write_text("\n".join(rows))
+    assert not load(workspace, folder / "t.tsv").problems
+    assert list(prompts(workspace).values()) == ['"OPEN sign', "cat", '"SALE" on a wall']
+    assert items(workspace)["a"].meta == {"tags": "['cat']", "gold": "leaf"}

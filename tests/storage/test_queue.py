@@ -64,6 +64,13 @@ def test_a_lease_expires_and_a_late_save_still_lands(ws, monkeypatch):
     assert slow.sync()["holding"] == [2] and slow.sync(saves=[late])["saved"] == ["late"]
 
 
+def test_items_sent_again_after_a_lost_reply_are_still_leased(ws):
+    fill(ws, [{}] * 2)
+    page = Annotator(ws, "ann")
+    assert page.sync()["holding"] == page.sync(held=[])["holding"] == [1]
+    assert Annotator(ws, "bob").card["id"] == "i1"
+
+
 def test_a_closed_page_frees_its_items_and_a_reload_keeps_its_place_and_draft(ws):
     fill(ws, [{}] * 6)
     page = Annotator(ws, "ann", depth=2)
@@ -174,7 +181,7 @@ def test_blind_items_never_reveal_their_prediction(ws):
 def test_orders_and_filters(ws):
     confidences = [0.95, None, 0.45, 0.1]
     rows = [{"predictions": [predicted(p < 0.5, p_false=p)] if p else []} for p in confidences]
-    rows[3] |= {"prompt": "100% Cat_", "meta": {"seed": 7}, "tags": ["hard"]}
+    rows[3] |= {"prompt": "100% Cat_", "meta": {"seed": 7, "odd": True}, "tags": ["hard"]}
     fill(ws, rows + [{}] * 8)
 
     def ids(depth=4, **view):
@@ -188,7 +195,7 @@ def test_orders_and_filters(ws):
     assert (
         ids(predicted="fail") == ["i0"] and ids(predicted="pass") == ["i2", "i3"] and ids(1, predicted="none") == ["i1"]
     )
-    assert ids(search="0% cat_") == ids(search="seed=7") == ids(search="#hard") == ids(search="i3") == ["i3"]
+    assert ids(search="0% cat_") == ids(search="seed=7 odd=true") == ids(search="#hard") == ids(search="i3") == ["i3"]
     assert ids(search="%") == ["i3"] and ids(search="'; drop table items; --") == []
 
 
@@ -208,3 +215,21 @@ def test_an_item_sent_to_the_queue_is_asked_again_even_of_the_same_person(ws):
     assert ann.card is None
     review.send_to_queue(ws, select(tables.items.c.pk))
     assert drain(ann) == ["i0"] and ws.tallies()["open"] == 0
+
+
+def test_a_later_skip_leaves_the_answer_standing(ws):
+    fill(ws, [{"annotations": [said(False, A), said(None, kind="skip")]}])
+    assert (
+        items(ws)["i0"].truth["answer"] is False
+        and review.worklist(ws, "attention")["items"][0]["attention"] == "skipped"
+    )
+
+
+def test_an_imported_gold_item_keeps_its_truth_and_two_settings_change_together(ws):
+    fill(ws, [{"gold": True, "annotations": [said(False, A)]}, {}, {"annotations": [said(True)]}])
+    ws.configure(gold_share=1, overlap=2, shown_run="base")
+    assert drain(Annotator(ws, "bob")) == ["i0", "i1", "i2"]
+    assert items(ws)["i0"].truth["answer"] is False and team_report(ws)["annotators"]["bob"]["gold"] == {
+        "n": 1,
+        "share": 0,
+    }

@@ -8,8 +8,10 @@ import pytest
 
 from models.errors import Stopped
 from models.progress import Progress
+from models.verdict import Verdict
 from models.verifiers.base import VerifierOptions
 from storage import runs
+from studio import prefill
 from studio.verifying import run_verifier
 from tests.support import servers
 from tests.support.data import fill, items, records
@@ -127,3 +129,16 @@ def test_a_model_that_will_not_load_gets_one_sentence(workspace, redmark, spec, 
     fill(workspace, [{}])
     error = redmark("verify", "--run", "r", "--verifier", spec, code=1).err
     assert cause in error.splitlines()[-1] and workspace.status()["runs"] == {}
+
+
+def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(workspace, monkeypatch):
+    monkeypatch.setattr(prefill, "_RETRY_SECONDS", 0.1)
+    fill(workspace, [{}])
+    verifier = ScriptedVerifier(Verdict.failure("the server is down"), PASSES)
+    background = prefill.Prefill(ScriptedHost(verifier))
+    background.want(workspace, "import")
+    servers.wait_for(lambda: items(workspace)["i0"].shown_run_pk)
+    runs.archive_run(workspace, "desk:scripted", True)
+    servers.wait_for(lambda: items(workspace)["i0"].shown_run_pk)
+    background.close()
+    assert len(verifier.seen) == 3 and workspace.status()["runs"] == {"desk:scripted-2": 1}

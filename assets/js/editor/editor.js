@@ -1,7 +1,7 @@
 // The box editor that every tab shares: a stage, a panel and their keys.
 
 import { address } from "../api.js";
-import { button, dialog, fill, h } from "../dom.js";
+import { button, dialog, fill, h, toast } from "../dom.js";
 import { moved, resized } from "./geometry.js";
 import { ACTIONS, Panel } from "./panel.js";
 import { Sheet } from "./sheet.js";
@@ -107,6 +107,12 @@ export class Editor {
     };
     fill(this.references, item.references.map(reference));
     this.setPrediction(prediction, pending, overlays);
+  }
+
+  /** False, with a word to the user, while there is an edit that going elsewhere would lose. */
+  mayLeave() {
+    if (this.item && this.sheet.changed) toast("Save your change or undo it (Z) first.", true);
+    return !(this.item && this.sheet.changed);
   }
 
   close() {

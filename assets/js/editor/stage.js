@@ -73,7 +73,8 @@ export class Stage {
     };
     if (canvas) return put(canvas);
     fill(this.frame);
-    ready.then(put, (error) => put(h("p", { class: "rm-problem" }, error.message)));
+    const problem = (error) => h("p", { class: "rm-problem" }, error.message);
+    ready.then(put, (error) => this.#image === item.image && fill(this.frame, problem(error)));
   }
 
   get #placement() {

@@ -25,12 +25,12 @@ export class Detail {
     this.editor = new Editor("inspect-editor", () => (this.save.disabled = !this.editor.sheet.changed));
     this.title = h("b", { class: "rm-grow" });
     this.save = button("Save correction", "Enter", () => this.#save(), { class: "rm-primary rm-grow" });
-    const step = (by) =>
-      this.editor.sheet.changed ? toast("Save your correction or undo it first.", true) : gallery.step(by);
+    const step = (by) => this.editor.mayLeave() && gallery.step(by);
+    const leave = () => this.editor.mayLeave() && gallery.leave();
     const toolbar = h(
       "div",
       { class: "rm-toolbar" },
-      button("← Gallery", "Esc", gallery.leave),
+      button("← Gallery", "Esc", leave),
       this.title,
       button("Previous", "←", () => step(-1)),
       button("Next", "→", () => step(1)),
@@ -55,7 +55,7 @@ export class Detail {
         repeats: true,
         run: unlessEditing((key) => step(key === "ArrowRight" ? 1 : -1)),
       },
-      { keys: ["Escape"], run: unlessEditing(gallery.leave) },
+      { keys: ["Escape"], run: unlessEditing(leave) },
       { keys: ["Enter"], help: "Save the correction", run: () => this.#save() },
       { keys: ["G"], help: "Tag it", run: () => this.#tag() },
       ...this.editor.bindings,

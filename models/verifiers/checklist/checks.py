@@ -32,7 +32,10 @@ class Checker:
 
     def findings(self) -> list[Finding]:
         found = [self._amount(amount) for amount in self.claims.amounts]
-        return found + [finding for position in self.claims.positions if (finding := self._position(position))]
+        placed = [self._position(position) for position in self.claims.positions]
+        # A thing that only the VLM can see has no box, so its position is the VLM's to check too.
+        self.claims.left_over |= None in placed and all(finding.holds >= 0.5 for finding in found)
+        return found + list(filter(None, placed))
 
     def _amount(self, claim: Amount) -> Finding:
         thing, least, most = claim.thing, claim.least, claim.most

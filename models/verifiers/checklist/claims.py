@@ -71,7 +71,7 @@ class _Reader:
 
     def read(self, index: int) -> None:
         phrase = self.phrases[index]
-        unread = set(phrase.links) - _EMPTY_LINKS - {"@absent"}
+        unread = set(phrase.links) - _EMPTY_LINKS - {"@absent"} | ({phrase.determiner} & {"each"})
         if phrase.words:
             if negator := self._negator(index):
                 self.denied[index] = negator
@@ -88,6 +88,8 @@ class _Reader:
         phrase, following = self.phrases[index], self.phrases[index + 1]
         links = phrase.links
         if "@absent" in following.links[:1]:
+            if following.words and not set(following.links) & (PUNCTUATION | CONJUNCTIONS):
+                return "?"  # "missing from the sofa"
             return "no" if index == 0 or links[-1:] != ["and"] or phrase.determiner == "the" else "?"
         if negators := [word for word in links if word in NEGATORS]:
             after = set(links[links.index(negators[-1]) + 1 :])
@@ -151,11 +153,21 @@ class _Reader:
             is_colour and subject and phrase.links and set(phrase.links) <= BEING and subject.labels != ("person",)
         ):
             return False
-        if index > 1 and not set(self.phrases[index - 1].links) <= PUNCTUATION | CONJUNCTIONS:
-            return False  # in "the car by the tree is red", the subject is further back
+        if not self._stands_alone(index - 1):
+            return False
         coloured = replace(subject, colour=COLOUR_WORDS[phrase.words[0]])
         self.claims.amounts = [replace(a, thing=coloured) if a.thing is subject else a for a in self.claims.amounts]
         return True
+
+    def _stands_alone(self, index: int) -> bool:
+        """Whether a phrase is the whole subject of what follows: not in "the car by the tree" or "a cat and a dog"."""
+        links = set(self.phrases[index].links)
+        if index == 0 or links & _STOPS or any(link.startswith("@") for link in links):
+            return True
+        said_before = self.things.get(index - 1) is None or self.things.get(index) in [
+            self.things.get(i) for i in range(index)
+        ]
+        return links <= PUNCTUATION | CONJUNCTIONS | HOLDING | BEING and said_before
 
     def _affirm(self, index: int) -> set[str]:
         """Returns the links that it made sense of."""
@@ -184,7 +196,13 @@ class _Reader:
         thing, is_all = named
         least, most = _range(phrase)
         self.things[index] = thing
-        self.claims.left_over |= not is_all
+        self.claims.left_over |= not is_all or phrase.determiner in ("each", "every", "all")
+        if phrase.determiner == "another":
+            least += sum(
+                earlier.labels == thing.labels
+                for at, earlier in self.things.items()
+                if at != index and not thing.colour
+            )
         # "Two women" does not limit the people.
         self.claims.amounts.append(Amount(thing, least, most if is_all or self._is_exact_noun(phrase) else None))
         return set()
@@ -215,6 +233,10 @@ class _Reader:
                 thing, anchor = named[0] if named else None, self.things.get(index)
             else:
                 thing, anchor = self.things.get(index - 1), self.things.get(index)
+            if not leads and kind != "inverse" and index and not self._stands_alone(index - 1):
+                joined = set(self.phrases[index - 1].links) <= CONJUNCTIONS | {","}
+                self.claims.left_over = True
+                thing = thing if joined else None  # in "a dog holding a ball, left of a car", it could be either
             if thing and (anchor or kind == "side"):
                 self.claims.positions.append(Position(thing, relation, anchor))
                 read.add(link)

@@ -45,6 +45,15 @@ _REWRITES = [
     (r"[\"“”«][^\"“”«»]*[\"“”»]|(?<!\w)['‘][^'‘’]+['’](?!\w)", " @quote "),
     (r"n['’]t\b|(?<=\bcan)not\b", " not"),
     (r"\b(there|it|here)['’]s\b", r"\1 is"),
+    (
+        r"\b(?:\d+|one|two|three|four|five|six|twenty|thirty|forty|fifty)-(?=\w)|"
+        r"\b\w+ (?:dozen|hundred)s?\b(?<!a dozen)",
+        "unread ",
+    ),
+    (
+        r"\b(\d+|two|three|four|five|six) (?:to|or) (?=\d|three|four|five|six|seven)|\b(?:twenty|thirty|forty|fifty) ",
+        "unread ",
+    ),
     (r"(\w+)-free\b", r", no \1 ,"),
     (r"(?<=\w)[-_/](?=\w)", " "),
     (r"\s+", " "),
@@ -62,7 +71,12 @@ _REWRITES = [
     (r"\bmore than\b", "@over"),
     (r"\b(?:fewer|less) than\b", "@under"),
     (r"\b(?:zero|0)\b", "no"),
-    (r"\b(?:free (?:of|from)|devoid of|lack(?:s|ing)|excluding|instead of|rather than|minus)\b", "without"),
+    (
+        r"\b(?:free (?:of|from)|devoid of|lack(?:s|ing)|excluding|instead of|rather than|minus|"
+        r"except(?: for)?|other than|(?:the )?absence of|empty of)\b",
+        "without",
+    ),
+    (r"\b(?:(?:is|are|was|were|has been) )?(?:removed|taken away|missing(?= from))\b", "@absent"),
     (r"\b(?:no sign of|no trace of)\b", "no"),
     (
         r"\b(?:is|are) (?:missing|absent|nowhere(?: to be seen)?|not (?:present|visible|there|shown|included|in it))\b",
@@ -137,6 +151,8 @@ def split_phrases(prompt: str, vocabulary: Vocabulary) -> list[Phrase]:
     for word, following in zip(words, [*words[1:], ""], strict=False):
         current = phrases[-1]
         number = int(word) if word.isdecimal() and len(word) < 4 else NUMBERS.get(word)
+        if current.words[-1:] == ["unread"] or current.determiner in ("a", "an"):
+            number = None  # the end of a range, or "a 3 tier cake"
         opens = word in DETERMINERS or number is not None or word in ("@least", "@most", "@over", "@under")
         joins_colours = (
             word == "and"

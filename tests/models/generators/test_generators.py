@@ -100,6 +100,9 @@ def test_a_safety_flag_fails_the_step(tmp_path, monkeypatch):
         ({"action": "add", "fix": "Add a red hat."}, "a red hat", "Add a red hat at the top left"),
         ({"action": "modify", "fix": "replace the cat with a dog"}, "a dog", "into a dog"),
         ({"action": "modify", "fix": "make the cup blue"}, "blue cup", "into blue cup"),
+        ({"action": "modify", "fix": "make it a golden retriever"}, "a golden retriever", "into a golden retriever"),
+        ({"action": "modify", "fix": "Make the sign say OPEN"}, "Make the sign say OPEN", "Make the sign say OPEN, at"),
+        ({"action": "modify", "fix": "No Entry"}, "No Entry", "into No Entry"),
         ({"action": "modify"}, "the prompt", 'to match "the prompt"'),
     ],
 )
