@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Row
 
+from models.errors import RedmarkError
 from storage.formats.table import RowReader
 from storage.importer import Entry, Pictures
 from storage.reading import ReadOptions, open_text, refusal, require_decoded
@@ -37,6 +38,8 @@ def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
                 yield refusal(f"line {number}", f"it is longer than the limit of {MAX_LINE:,} characters")
                 while len(line) == MAX_LINE and not line.endswith("\n"):
                     line = file.readline(MAX_LINE)
+            elif number == 1 and line.lstrip("\ufeff ").startswith("["):
+                raise RedmarkError(f"{path.name} holds one JSON list, not an item a line: rename it to end in .json.")
             elif text := line.strip().lstrip("\ufeff"):  # files joined end to end keep their marks
                 yield Entry(f"line {number}", partial(record, text))
 

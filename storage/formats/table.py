@@ -39,6 +39,16 @@ def _plain(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name).lower())
 
 
+def _without_nulls(entries: Any) -> Any:
+    """Arrow gives every answer and box the keys that any of them has, so a null means that the key is absent."""
+    for entry in entries if isinstance(entries, list) else ():
+        if isinstance(entry, dict):
+            for key in [key for key, value in entry.items() if value is None]:
+                del entry[key]
+            _without_nulls(entry.get("boxes"))
+    return entries
+
+
 class RowReader:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options, self.locator = path, options, Locator(path, options)
@@ -93,7 +103,9 @@ class RowReader:
                     parsed = json.loads(value.lower() if _NESTED[field] is bool else value)
                     value = parsed if isinstance(parsed, _NESTED[field]) else value
             # A column that only shares a field's name, such as free-text tags, is ordinary data.
-            if field and (field in ("annotations", "predictions") or isinstance(value, _NESTED.get(field, object))):
+            if field in ("annotations", "predictions"):
+                fields[field] = _without_nulls(value)
+            elif field and isinstance(value, _NESTED.get(field, object)):
                 fields[field] = value
             else:
                 others[column] = value

@@ -326,3 +326,18 @@ def test_unquoted_tabs_and_columns_that_only_share_a_fields_name(workspace, fold
     assert not load(workspace, folder / "t.tsv").problems
     assert list(prompts(workspace).values()) == ['"OPEN sign', "cat", '"SALE" on a wall']
     assert items(workspace)["a"].meta == {"tags": "['cat']", "gold": "leaf"}
+
+
+def test_nulls_that_arrow_adds_mean_absent(workspace, folder):
+    answers = [said(False, box(1, 2, 30, 40, note="torn"), {"bbox": [5, 5, 9, 9]}), {"answer": True}]
+    rows = [{"image": "a.png", "prompt": f"p{n}", "annotations": [one]} for n, one in enumerate(answers)]
+    pq.write_table(pa.Table.from_pylist(rows), folder / "items.parquet")
+    assert not load(workspace, folder / "items.parquet").problems
+    [failing], [passing] = (record.annotations for record in records(workspace).values())
+    assert [region.note for region in failing.boxes] == ["torn", ""] and passing.annotator == "imported"
+
+
+def test_a_json_list_named_jsonl_is_told_apart(workspace, folder):
+    (folder / "items.jsonl").write_text(json.dumps([{"image": "a.png", "prompt": "p"}], indent=1))
+    with pytest.raises(RedmarkError, match="rename it"):
+        load(workspace, folder / "items.jsonl")
