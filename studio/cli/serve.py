@@ -1,6 +1,7 @@
-"""`redmark serve`."""
+"""`redmark serve` and `redmark space`."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -37,6 +38,7 @@ def serve(
 ) -> None:
     """Start the studio."""
     from studio.model_host import ModelHost
+    from studio.space import runs_as_demo
     from studio.state import Studio
     from studio.web.access import Access
 
@@ -49,8 +51,7 @@ def serve(
         detector=detector,
     )
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
-    # A Space is a demo unless it has been given a database to keep a team's work in.
-    demo = demo or ("SPACE_ID" in os.environ and "REDMARK_DATABASE_URL" not in os.environ)
+    demo = demo or runs_as_demo(workspace)
     access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
 
     from studio.web import server
@@ -62,3 +63,14 @@ def serve(
         share=share,
         open_browser=open_browser,
     )
+
+
+@commands.command()
+def space(
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")] = Path("space"), as_json: shared.AsJson = False
+) -> None:
+    """Write a folder to push as a Hugging Face Space."""
+    from studio.space import write_space
+
+    write_space(out)
+    shared.say({"out": str(out)}, f"Wrote {out}. Push it with: hf upload OWNER/NAME {out} --repo-type space", as_json)
