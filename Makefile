@@ -10,7 +10,7 @@ run: $(VENV)/.installed
 
 test: lint
 	node --test tests/js/*.test.js
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.developing node_modules/.installed
 	$(BIN)/ruff check .
