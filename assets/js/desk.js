@@ -1,6 +1,6 @@
 // The Annotate tab.
 
-import { call, goTo, sleep } from "./api.js";
+import { call, currentView, goTo, sleep } from "./api.js";
 import { Session } from "./desk/session.js";
 import { ask, button, clock, dialog, fill, h, isShown, reported, searchBox, select, toast, whenShown } from "./dom.js";
 import { Editor } from "./editor/editor.js";
@@ -22,11 +22,13 @@ class Desk {
   constructor(root, me) {
     Object.assign(this, { root, me });
     this.editor = new Editor("editor", () => this.session.keepDraft(this.card, this.#answer()));
+    // A link to another tab shows this one for a moment first.
+    const meant = () => ["", "annotate"].includes(currentView().tab) || navigator.userActivation?.hasBeenActive;
     this.session = new Session(me, {
       changed: () => this.#update(),
       predicted: (card) => this.#predicted(card),
       refused: (save, cause) => this.#reopen(save.item).then(() => toast(`Not saved. ${cause}`, true)),
-      watching: () => isShown(root) && !document.hidden,
+      watching: () => isShown(root) && !document.hidden && meant(),
     });
     this.#layOut(listen(root, this.#bindings));
     whenShown(root, () => this.session.soon(0));
@@ -284,11 +286,11 @@ class Desk {
   }
 
   #explainEmpty() {
-    const { progress, problem, view, outbox } = this.session;
+    const { progress, problem, view, outbox, asked } = this.session;
     const filtered = (view.predicted ?? "any") !== "any" || view.search;
     const isAdmin = this.me.role === "admin";
     let [title, advice, actions] = ["Waiting for the next item…", "", []];
-    if (problem || !progress || outbox.keys.length)
+    if (problem || !asked || outbox.keys.length)
       advice = problem ? "Your work is kept in this browser, and is sent as soon as the server is back." : "";
     else if (!progress.open && !progress.done) {
       [title, advice] = [

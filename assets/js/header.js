@@ -8,7 +8,8 @@ const tabButton = (name) => document.getElementById(`tab-${name}-button`);
 
 function followAddress(allowed) {
   const { tab } = currentView();
-  if (allowed.includes(tab) && tabButton(tab)?.getAttribute("aria-selected") !== "true") tabButton(tab)?.click();
+  if (tab && !allowed.includes(tab)) remember("annotate");
+  else if (tab && tabButton(tab)?.getAttribute("aria-selected") !== "true") tabButton(tab)?.click();
 }
 
 export async function mount(root, { tabs }) {

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from sqlalchemy import select
 
-from storage import accounts
+from storage import accounts, tables
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, noise, predicted, records, said
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails
@@ -269,6 +270,8 @@ def test_a_label_is_saved_while_six_tabs_wait_on_the_generator_and_stop_stops(wo
         tab.click("#refine-run")
     servers.wait_for(lambda: len(studio.jobs.running()) == 6)
     waiting[0].says("Regenerating: 1 of 4")
+    with workspace.read() as connection:  # the other tabs have left the desk its items
+        assert len(set(connection.scalars(select(tables.leases.c.desk)))) == 1
     desk.press("Enter")
     desk.shows("i1").saved()
     assert workspace.status()["annotations"] == 1 and len(studio.jobs.running()) == 6

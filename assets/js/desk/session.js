@@ -12,6 +12,7 @@ export class Session {
   progress = null;
   problem = null;
   view = {};
+  asked = false; // whether the last reply was to a request for items
   #desk = newId();
   #opened = false;
   #unsent = new Set(); // items whose draft the server lacks
@@ -32,6 +33,7 @@ export class Session {
     if (me.role === "annotator") delete this.view.finished;
     for (const type of ["keydown", "pointerdown"]) addEventListener(type, () => this.#touch(), true);
     addEventListener("pagehide", () => this.#close());
+    document.addEventListener("visibilitychange", () => document.hidden || this.soon(0));
     addEventListener("pageshow", (event) => event.persisted && this.soon(0));
     // With working storage nothing can be lost, so only its absence is worth a warning.
     addEventListener(
@@ -39,10 +41,6 @@ export class Session {
       (event) => this.outbox.keys.length && !this.outbox.durable && event.preventDefault(),
     );
     setInterval(() => this.#pollPredictions(), PREDICTION_MS);
-  }
-
-  get loaded() {
-    return this.#opened;
   }
 
   #touch() {
@@ -91,7 +89,9 @@ export class Session {
   #request(more) {
     const saves = this.outbox.values.sort((a, b) => a.at - b.at).slice(0, 20);
     const drafts = Object.fromEntries([...this.#unsent].slice(0, 20).map((pk) => [pk, this.drafts.get(pk)]));
-    return { desk: this.#desk, saves, drafts, view: this.view, depth: DEPTH, ...more };
+    // A page that is not showing the desk must not take items from the same person's page that is.
+    const depth = this.listener.watching() ? DEPTH : 0;
+    return { desk: this.#desk, saves, drafts, view: this.view, depth, ...more };
   }
 
   async #sync() {
@@ -108,7 +108,7 @@ export class Session {
     ];
     try {
       const reply = await call("desk/sync", { owner: this.owner, request });
-      [this.problem, this.#opened] = [null, true];
+      [this.problem, this.#opened, this.asked] = [null, true, request.depth > 0];
       this.#settle(request, reply);
       if (viewCount === this.#viewCount) this.#restock(request, reply);
     } catch (error) {
