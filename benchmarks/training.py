@@ -1,7 +1,7 @@
 """Does training work, and how fast? Everything goes through the product's own commands, and resumes where it stopped.
 
 python -m benchmarks.training sft DIR        the real SmolVLM-256M, before and after
-python -m benchmarks.training speed DIR      the feature cache against stock TRL
+python -m benchmarks.training speed DIR      against stock TRL, from the adapter that `sft` left in DIR
 python -m benchmarks.training ablation DIR   a VLM from scratch: SFT, then three kinds of RL with three seeds
 """
 
@@ -9,193 +9,81 @@ import argparse
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.common import report, timed
+from benchmarks import scratch_vlm
+from benchmarks.common import report
 from studio.training import read_metrics
 from tests.support import servers
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-# A model that learns from nothing has no use for instructions, and they would be most of its tokens.
-TERSE = 'task = "$prompt"\njudge = "$task"\nverdict = "$task"\ngrounding = "where $task"'
+# glibc then reuses freed tensors' pages. In a virtual machine, faulting in new ones can take a third of a step.
+_KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 * 2**30)}
+_WITH_STOCK_GRPO = (
+    sys.executable,
+    "-c",
+    "import trl, models.training.trainers as ours, studio.cli; ours.SparingGrpo = trl.GRPOTrainer; studio.cli.main()",
+)
 
 
-def redmark(folder, *arguments):
-    command = [*servers.REDMARK, *map(str, arguments), "-w", "workspace", "--json"]
-    return json.loads(
-        subprocess.run(command, cwd=folder, env=servers.environment(), stdout=subprocess.PIPE, check=True).stdout
-    )
+def redmark(folder, line, workspace="workspace", command=servers.REDMARK):
+    arguments = [*command, *line.split(), "-w", workspace, "--json"]
+    ran = subprocess.run(arguments, cwd=folder, env=servers.environment(**_KEEP_PAGES), stdout=subprocess.PIPE, check=True)
+    return json.loads(ran.stdout)
 
 
 def scores(result):
-    return {key: result[key] for key in ("n", "accuracy", "localisation")} | {
-        "parsed": 1 - result["no_answer"] / result["n"]
-    }
+    kept = {key: result[key] for key in ("n", "accuracy", "n_located", "localisation")}
+    return kept | {"parsed": 1 - result["no_answer"] / result["n"]}
 
 
-def sft(folder, scale):
-    redmark(folder, "synth", "--count", round(1200 * scale))
-    result = redmark(
-        folder,
-        "train",
-        "sft",
-        "--model",
-        SMOLVLM,
-        "--out",
-        "smol",
-        "--batch-size",
-        4,
-        "--learning-rate",
-        1e-3,
-        "--val",
-        0.15,
-        "--max-tokens",
-        80,
-        "--compare",
-    )
+def sft(folder):
+    redmark(folder, "synth --count 600")
+    budget = "--epochs 2 --batch-size 4 --learning-rate 5e-4"
+    result = redmark(folder, f"train sft --model {SMOLVLM} --out smol {budget} --val 0.17 --max-tokens 80 --compare")
     for when in ("before", "after"):
         report(f"SmolVLM-256M {when} SFT", trained_on=result["trained_on"], **scores(result[when]))
 
 
-def speed(folder, scale):
-    """Timed from the first step to the last, so filling the cache counts and loading the model does not."""
-    redmark(folder, "synth", "--count", round(16 * scale))
-    for method, more in (
-        ("sft", ["--epochs", 3, "--batch-size", 4]),
-        ("rl", ["--steps", round(3 * scale), "--max-tokens", 48]),
-    ):
-        seconds, losses = {}, {}
-        for name in ("cache-features", "no-cache-features"):
-            shutil.rmtree(folder / name, ignore_errors=True)
-            redmark(folder, "train", method, "--model", SMOLVLM, "--out", name, "--val", 0, f"--{name}", *more)
-            steps = read_metrics(folder / name)
+def speed(folder):
+    """From the first step to the last, so filling the cache counts. An untaught model would earn no reward in RL."""
+    redmark(folder, "synth --count 12 --seed 1", "few")
+    for method, budget in (("sft", "--epochs 3 --batch-size 4"), ("rl", "--steps 5 --max-tokens 64")):
+        seconds, losses, line = {}, {}, f"train {method} --model smol --val 0 {budget}"
+        for name, switch, command in (("ours", "", servers.REDMARK), ("stock", "--no-cache-features", _WITH_STOCK_GRPO)):
+            shutil.rmtree(folder / f"{method}-{name}", ignore_errors=True)
+            redmark(folder, f"{line} --out {method}-{name} {switch}", "few", command)
+            steps = read_metrics(folder / f"{method}-{name}")
             seconds[name], losses[name] = steps[-1]["seconds"], [step["loss"] for step in steps]
-        gap = max(abs(a - b) for a, b in zip(*losses.values(), strict=True))
-        report(
-            f"{method} speed",
-            **seconds,
-            ratio=seconds["no-cache-features"] / seconds["cache-features"],
-            largest_loss_gap=gap,
-        )
+        gap = max(abs(ours - stock) for ours, stock in zip(*losses.values(), strict=True))
+        report(f"{method} speed", **seconds, ratio=seconds["stock"] / seconds["ours"], largest_loss_gap=gap)
 
 
-def from_scratch(folder):
-    """Qwen3-VL's architecture at about two million parameters, with a token for each word and digit."""
-    import torch
-    from transformers import AutoModelForImageTextToText
-
-    from models.synth.shapes import PAINTS, SHAPES
-    from tests.support import tiny_vlms
-
-    text = {
-        "hidden_size": 128,
-        "intermediate_size": 384,
-        "num_hidden_layers": 4,
-        "num_attention_heads": 4,
-        "num_key_value_heads": 4,
-        "head_dim": 32,
-    }
-    text |= {
-        "initializer_range": 0.05,
-        "rope_parameters": {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [6, 5, 5]},
-    }
-    vision = {
-        "depth": 3,
-        "hidden_size": 128,
-        "intermediate_size": 384,
-        "num_heads": 4,
-        "out_hidden_size": 128,
-        "patch_size": 8,
-    }
-    vision |= {"num_position_embeddings": 64, "initializer_range": 0.05}
-    config, processor = tiny_vlms.qwen("qwen3_vl", text, vision)
-    phrases = [
-        '{"answer":',
-        ', "errors": [',
-        '{"bbox": [',
-        '], "label": "',
-        '", "action": "modify", "fix": "',
-        '"}]}',
-        "]}",
-        ", ",
-        " and ",
-    ]
-    processor.tokenizer.add_tokens(
-        [
-            *phrases,
-            "attribute",
-            "wrong_object",
-            "user",
-            "assistant",
-            "where ",
-            *(f"a {paint}" for paint in PAINTS),
-            *(f" {shape}" for shape in SHAPES),
-        ]
-    )
-    config.text_config.vocab_size = len(processor.tokenizer)
-    torch.manual_seed(0)
-    model = AutoModelForImageTextToText.from_config(config)
-    model.save_pretrained(folder), processor.save_pretrained(folder)
-    report("model from scratch", parameters=model.num_parameters())
-
-
-def ablation(folder, scale):
+def ablation(folder):
     if not (folder / "scratch").exists():
-        from_scratch(folder / "scratch")
-        redmark(folder, "synth", "--count", round(40_000 * scale), "--size", 64)
-    (folder / "terse.toml").write_text(TERSE)
-    shared = ["--full", "--val", 0.015 / scale, "--max-tokens", 40, "--compare"]
-    with timed() as watch:
-        base = redmark(
-            folder,
-            "train",
-            "sft",
-            "--model",
-            "scratch",
-            "--wording",
-            "terse.toml",
-            "--out",
-            "sft",
-            "--epochs",
-            4,
-            "--batch-size",
-            32,
-            "--learning-rate",
-            1.5e-3,
-            *shared,
-        )
-    report("SFT", **scores(base["after"]), seconds=watch.seconds)
+        redmark(folder, "synth --count 40000 --size 64")
+        (folder / "terse.toml").write_text(scratch_vlm.WORDING)
+        report("model from scratch", parameters=scratch_vlm.save(folder / "scratch"))
+    shared, dialect = "--full --val 0.025 --max-tokens 24 --compare", "--wording terse.toml --convention pixels"
+    budget = "--epochs 4 --batch-size 32 --learning-rate 1.5e-3"
+    result = redmark(folder, f"train sft --model scratch --out sft {dialect} {budget} {shared}")
+    report("SFT", **scores(result["after"]), seconds=read_metrics(folder / "sft")[-1]["seconds"])
+    budget = "--steps 250 --batch-size 128 --learning-rate 5e-5"
     for seed in range(3):
         for objective in ("judge-only", "joint", "decoupled"):
-            out, budget = (
-                f"{objective}-{seed}",
-                ["--steps", round(250 * scale), "--batch-size", 64, "--learning-rate", 5e-5],
-            )
-            result = redmark(
-                folder,
-                "train",
-                "rl",
-                "--model",
-                "sft",
-                "--out",
-                out,
-                "--objective",
-                objective,
-                "--seed",
-                seed,
-                *budget,
-                *shared,
-            )
-            useful = fmean(step["groups_with_advantage"] for step in read_metrics(folder / out))
-            report(objective, seed=seed, **scores(result["after"]), groups_with_advantage=useful)
+            out, chosen = f"{objective}-{seed}", f"--objective {objective} --seed {seed}"
+            result = redmark(folder, f"train rl --model sft --out {out} {chosen} {budget} {shared}")
+            steps = read_metrics(folder / out)
+            useful = fmean(step["groups_with_advantage"] for step in steps)
+            report(objective, seed=seed, **scores(result["after"]), with_advantage=useful, seconds=steps[-1]["seconds"])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("which", choices=["sft", "speed", "ablation"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the data and the steps")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    globals()[given.which](given.folder.resolve(), given.scale)
+    globals()[given.which](given.folder.resolve())

@@ -64,6 +64,13 @@ def dtype() -> "torch.dtype":
     return torch.float16 if device() == "cuda" and not torch.cuda.is_bf16_supported() else torch.bfloat16
 
 
+def training_dtype() -> "torch.dtype":
+    """A CPU with bf16 instructions multiplies large matrices over twice as fast in it. Any other is far slower."""
+    import torch
+
+    return torch.bfloat16 if device() == "cpu" and torch.cpu._is_avx512_bf16_supported() else dtype()
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     text = str(error).lower()
     return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text

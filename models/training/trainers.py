@@ -39,7 +39,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
             AutoConfig.from_pretrained(checkpoint.base or checkpoint.spec)
         ).num_parameters()
     # Every trained weight has a gradient and Adam's two moments, all in fp32.
-    needed = weights * (16 if settings.full else hardware.dtype().itemsize) / hardware.GIB + _WORKING_GIB
+    needed = weights * (16 if settings.full else hardware.training_dtype().itemsize) / hardware.GIB + _WORKING_GIB
     on_gpu = hardware.device() == "cuda"
     present = (
         torch.cuda.get_device_properties(0).total_memory if on_gpu else psutil.virtual_memory().total
@@ -55,7 +55,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
 def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
     with hardware.loading(checkpoint.spec):
         model = AutoModelForImageTextToText.from_pretrained(
-            checkpoint.base or checkpoint.spec, dtype=torch.float32 if settings.full else hardware.dtype()
+            checkpoint.base or checkpoint.spec, dtype=torch.float32 if settings.full else hardware.training_dtype()
         )
         if settings.cache_features and not settings.full:
             cache_features(model)
@@ -97,6 +97,19 @@ def _reward_functions(dialect: Dialect, settings: TrainingSettings) -> list[Call
         scorer("format", lambda reply, _: rewards.format_reward(reply, thinking=dialect.thinking)),
         *(scorer(name, tasks[name]) for name in used),
     ]
+
+
+class SparingGrpo(GRPOTrainer):  # type: ignore[misc]
+    """With no KL term, a reply with no advantage adds nothing to the loss, so it is left out of both passes."""
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *arguments: Any, **options: Any) -> Any:
+        # One always stays, because the processes wait for each other's gradients.
+        kept = inputs["advantages"].nonzero()[:, 0].tolist() or [0]
+        fewer = {
+            name: [value[row] for row in kept] if isinstance(value, list) else value[kept] if value.ndim else value
+            for name, value in inputs.items()
+        }
+        return super().compute_loss(model, fewer, *arguments, **options)
 
 
 class _Watcher(TrainerCallback):  # type: ignore[misc]
@@ -165,7 +178,7 @@ def train(
         "per_device_eval_batch_size": micro,
         "gradient_accumulation_steps": settings.batch_size // micro,
         "activation_checkpointing": on_gpu,
-        "bf16": hardware.dtype() == torch.bfloat16,
+        "bf16": hardware.training_dtype() == torch.bfloat16,
         "use_cpu": hardware.device() == "cpu",
         "seed": settings.seed,
         "logging_steps": 1,
@@ -210,7 +223,7 @@ def train(
         )
         # GRPO drops a batch that is not full, which for a handful of items would be all of them.
         taught *= math.ceil(config.generation_batch_size / settings.rollouts / len(taught))
-        trainer = GRPOTrainer(
+        trainer = SparingGrpo(
             model,
             scorers,
             config,
