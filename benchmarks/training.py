@@ -30,7 +30,9 @@ _WITH_STOCK_GRPO = (
 
 def redmark(folder, line, workspace="workspace", command=servers.REDMARK):
     arguments = [*command, *line.split(), "-w", workspace, "--json"]
-    ran = subprocess.run(arguments, cwd=folder, env=servers.environment(**_KEEP_PAGES), stdout=subprocess.PIPE, check=True)
+    ran = subprocess.run(
+        arguments, cwd=folder, env=servers.environment(**_KEEP_PAGES), stdout=subprocess.PIPE, check=True
+    )
     return json.loads(ran.stdout)
 
 
@@ -52,7 +54,10 @@ def speed(folder):
     redmark(folder, "synth --count 12 --seed 1", "few")
     for method, budget in (("sft", "--epochs 3 --batch-size 4"), ("rl", "--steps 5 --max-tokens 64")):
         seconds, losses, line = {}, {}, f"train {method} --model smol --val 0 {budget}"
-        for name, switch, command in (("ours", "", servers.REDMARK), ("stock", "--no-cache-features", _WITH_STOCK_GRPO)):
+        for name, switch, command in (
+            ("ours", "", servers.REDMARK),
+            ("stock", "--no-cache-features", _WITH_STOCK_GRPO),
+        ):
             shutil.rmtree(folder / f"{method}-{name}", ignore_errors=True)
             redmark(folder, f"{line} --out {method}-{name} {switch}", "few", command)
             steps = read_metrics(folder / f"{method}-{name}")

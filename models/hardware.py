@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,7 @@ WORKING_GIB = 3.5  # activations and the KV cache, for one model at a time
 # bf16 weights in GiB. Offloaded, klein keeps only its largest part, the text encoder, on the card.
 VERIFIER_GIB = {"Qwen/Qwen3-VL-8B-Instruct": 16.4, "Qwen/Qwen3-VL-4B-Instruct": 8.3}
 GPU_GENERATOR, GENERATOR_OFFLOADED_GIB = "black-forest-labs/FLUX.2-klein-4B", 7.5
+_CPU_ONLY = threading.Event()
 
 
 class ModelPair(NamedTuple):
@@ -44,15 +46,28 @@ def default_pair() -> ModelPair:
     import torch
 
     if device() == "cuda":
-        return pair_for(torch.cuda.get_device_properties(0).total_memory / GIB)
+        return pair_for(gpu_gib())
     # Apple's memory is shared, so offloading frees nothing, and both models must fit whole.
     shared = torch.mps.recommended_max_memory() / GIB if device() == "mps" else 0
     return pair_for(shared - GENERATOR_OFFLOADED_GIB if shared >= 27 else 0)
 
 
+def gpu_gib() -> float:
+    import torch
+
+    return float(torch.cuda.get_device_properties(0).total_memory / GIB)
+
+
+def keep_to_cpu() -> None:
+    """Models that load from now on stay on the CPU, though torch reports a GPU."""
+    _CPU_ONLY.set()
+
+
 def device() -> str:
     import torch
 
+    if _CPU_ONLY.is_set():
+        return "cpu"
     return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 

@@ -17,7 +17,8 @@ from storage import archives
 from storage.formats import coco, jsonl, label_studio, table, viverbench
 from storage.formats.embedded_prompts import prompt_for
 from storage.image_store import StoredImage
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
 from storage.records import Record
 from storage.writing import MANIFEST

@@ -52,7 +52,7 @@ def refine_workspace(
         ]
     )
     started, cases = loops.batch_loops(workspace, batch), []
-    stage_progress = Progress()
+    stage_progress = progress.child()
     for done, pk in enumerate(pks):
         progress.update("Refining", done, len(pks))
         with workspace.read() as connection:

@@ -13,9 +13,13 @@ from models.errors import RedmarkError, Stopped, describe
 from models.progress import Progress
 from storage.workspace import Workspace
 
+_PARKED_SECONDS = 15  # then its page has gone, and it starts by itself
+
 
 @dataclass
 class Job:
+    work: Callable[["Job"], object]
+    parked_for: str | None = None  # it waits for a request of this person's to run it
     progress: Progress = field(default_factory=lambda: Progress("Waiting"))
     finished: threading.Event = field(default_factory=threading.Event)
     summary: str = ""
@@ -24,6 +28,24 @@ class Job:
     data: Any = None  # for the page to draw
     file: Path | None = None  # for the page to offer
     _scratch: TemporaryDirectory[str] | None = None
+    _taken: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self) -> None:
+        """Only the first call does anything."""
+        if not self._taken.acquire(blocking=False):
+            return
+        self.parked_for = None
+        try:
+            self.work(self)
+        except Stopped:
+            self.summary = "Stopped. What was finished is kept."
+        except Exception as error:
+            self.error = describe(error)
+            if not isinstance(error, RedmarkError | OSError):
+                logging.getLogger(__name__).exception("A job failed")
+        finally:
+            del self.work  # it may hold a model
+            self.finished.set()
 
     @property
     def running(self) -> bool:
@@ -44,6 +66,7 @@ class Job:
             "fraction": fraction,
             "reply": progress.reply,
             "file": self.file and self.file.name,
+            "parked": self.parked_for is not None,
         }
 
 
@@ -61,30 +84,19 @@ class Jobs:
     def running(self, workspace: Workspace | None = None) -> list[Job]:
         return [job for (owner, _), job in list(self._jobs.items()) if job.running and workspace in (None, owner)]
 
-    def start(self, workspace: Workspace, name: str, work: Callable[[Job], object], *, shared: bool = False) -> Job:
+    def start(self, workspace: Workspace, name: str, job: Job, *, shared: bool = False) -> Job:
         """Unless the name is `shared`, only one job of that name runs at a time."""
         with self._lock:
             if not shared and (previous := self.get(workspace, name)) and previous.running:
                 raise RedmarkError("That is already running: wait for it, or stop it.")
-            job = self._jobs[workspace, name] = Job()
+            self._jobs[workspace, name] = job
             if shared:
                 self._side_by_side.append(job)
-        threading.Thread(target=_run, args=(job, work), name=f"job {name}", daemon=True).start()
+        thread = threading.Timer(0 if job.parked_for is None else _PARKED_SECONDS, job.run)
+        thread.name, thread.daemon = f"job {name}", True
+        thread.start()
         return job
 
     def forget(self, workspace: Workspace) -> None:
         for key in [key for key in list(self._jobs) if key[0] is workspace]:
             self._jobs.pop(key).progress.stopping = True
-
-
-def _run(job: Job, work: Callable[[Job], object]) -> None:
-    try:
-        work(job)
-    except Stopped:
-        job.summary = "Stopped. What was finished is kept."
-    except Exception as error:
-        job.error = describe(error)
-        if not isinstance(error, RedmarkError | OSError):
-            logging.getLogger(__name__).exception("A job failed")
-    finally:
-        job.finished.set()

@@ -77,13 +77,16 @@ class ModelHost:
         while True:
             _, _, call, progress, future = self._calls.get()
             if future.set_running_or_notify_cancel():
-                self._running = progress
-                try:
-                    future.set_result(call())
-                except Exception as error:
-                    future.set_exception(error)
-                self._running = None
+                self._settle(call, progress, future)
             del call, future  # they would keep an unloaded model alive
+
+    def _settle(self, call: Callable[[], T], progress: Progress, future: Future[T]) -> None:
+        outer, self._running = self._running, progress
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+        self._running = outer
 
     def verifier(self, progress: Progress, spec: str | None = None, options: VerifierOptions | None = None) -> Verifier:
         """The studio's own verifier, or another. One other stays loaded at a time."""

@@ -18,7 +18,8 @@ from models.refine.trace import LoopSettings, Trace
 from models.verdict import Judgement
 from storage import annotations, review
 from storage.image_store import ImageStore
-from storage.importer import Entry, Pictures, identity_of, import_entries
+from storage.importer import Entry, identity_of, import_entries
+from storage.pictures import Pictures
 from storage.records import Annotation, Prediction, Record, item_row
 from storage.settings import read_settings
 from storage.tables import items
@@ -135,7 +136,7 @@ def write_files(trace: Trace, images: ImageStore, folder: Path) -> dict[str, Any
         image.save(folder / name, compress_level=1)
         return name
 
-    written, frames = trace.model_dump(mode="json", exclude={"plan", "fruitless", "spent"}), []
+    written, frames = trace.model_dump(mode="json", exclude={"plan", "planned_for", "fruitless", "spent"}), []
     for index, (step, listed) in enumerate(zip(trace.steps, written["steps"], strict=True)):
         if step.image:
             image = images.load(step.image)

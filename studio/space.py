@@ -37,13 +37,17 @@ def write_space(out: Path) -> None:
         (folder / "README.md").write_text(_CARD.format(gradio=metadata.version("gradio")))
 
 
+def on_zero_gpu() -> bool:
+    return os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
+
+
 def runs_as_demo(workspace: Path) -> bool:
     """A Space is a demo unless it has been given a database, and then its images need a disk that lasts too."""
     if "SPACE_ID" not in os.environ:
         return False
     if not os.environ.get("REDMARK_DATABASE_URL"):
         return True
-    folder = workspace.resolve()
+    folder = workspace.expanduser().resolve()
     if not any(os.path.ismount(place) for place in (folder, *folder.parents[:-1])):
         raise RedmarkError(
             f"This Space's disk is wiped when it restarts, and the images in {folder} would go with it: "

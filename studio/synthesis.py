@@ -17,7 +17,9 @@ from models.synth.sample import Sample
 from models.synth.shapes import draw_scene
 from models.verdict import Judgement, Region
 from storage import review
-from storage.importer import Entry, Pictures, Report, import_entries
+from storage.import_report import Report
+from storage.importer import Entry, import_entries
+from storage.pictures import Pictures
 from storage.records import Annotation, Record, item_pages
 from storage.tables import items
 from storage.workspace import Workspace

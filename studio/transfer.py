@@ -20,7 +20,8 @@ from models.verifiers.checkpoints import Checkpoint, read_checkpoint
 from models.verifiers.conventions import DEFAULT_CONVENTION, family_convention
 from models.verifiers.wording import Dialect
 from storage import exporter
-from storage.importer import Report, import_entries
+from storage.import_report import Report
+from storage.importer import import_entries
 from storage.reading import ReadOptions
 from storage.records import read_records
 from storage.sources import Source

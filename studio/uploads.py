@@ -10,7 +10,7 @@ from typing import Any
 
 from models.errors import RedmarkError
 from models.progress import Progress
-from storage.importer import Report
+from storage.import_report import Report
 from storage.reading import ReadOptions
 from storage.sources import Source
 from studio import transfer
@@ -55,7 +55,7 @@ def preview(
 ) -> tuple[list[dict[str, Any]], Report, list[str]]:
     """The first rows, what went wrong among them, and the images that need a prompt typed."""
     with gathered(files, scratch) as folder, _source(visitor, folder, form) as source:
-        return *transfer.preview(_source(visitor, folder, form)), source.images_without_prompts(_MOST_LISTED)
+        return *transfer.preview(source), source.images_without_prompts(_MOST_LISTED)
 
 
 def import_files(

@@ -3,7 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,9 +17,9 @@ from models.verifiers.base import Picture, Query, Verifier, VerifierOptions
 from storage import runs
 from storage.image_store import StoredImage
 from storage.workspace import Workspace
+from studio.lanes import Lanes
 from studio.model_host import ModelHost
 
-_GIVE_UP_AFTER = 32  # failures in a row with one cause: the model is at fault, not the items
 _RENEW_SECONDS = runs.CLAIM_SECONDS / 6
 
 
@@ -109,18 +109,15 @@ class _Run:
     def __init__(
         self, workspace: Workspace, host: ModelHost, verifier: Verifier, worker: runs.Worker, progress: Progress
     ) -> None:
-        self.workspace, self.host, self.verifier, self.worker, self.progress = (
-            workspace,
-            host,
-            verifier,
-            worker,
-            progress,
+        self.workspace, self.verifier, self.worker, self.progress = workspace, verifier, worker, progress
+        self.lanes: Lanes[list[Row[Any]], list[Verdict]] = Lanes(
+            verifier.lanes,
+            self._next_batch,
+            lambda batch: host.verify(verifier, [query_for(workspace, item) for item in batch], progress),
         )
         self.claimed: deque[Row[Any]] = deque()
-        self.flying: dict[Future[list[Verdict]], Sequence[int]] = {}
         self.finished: dict[int, Verdict] = {}
         self.outcomes = Counter({"pass": 0, "fail": 0, "no_answer": 0, "error": 0})
-        self.streak: list[str] = []
         self.exhausted = False
 
     def complete(self) -> Counter[str]:
@@ -128,76 +125,56 @@ class _Run:
         try:
             while True:
                 self.progress.update("Verifying", self.outcomes.total(), total)
-                self._launch()
-                if self.flying:
-                    self._collect(wait(self.flying, 0.2, FIRST_COMPLETED).done)
-                if not self.flying or time.monotonic() - saved > 0.25:  # a fast endpoint's verdicts share a commit
+                self.lanes.fill()
+                self._collect(self.lanes.landed())
+                if not self.lanes.flying or time.monotonic() - saved > 0.25:  # a fast endpoint's share a commit
                     self._save()
                     saved = time.monotonic()
                 if time.monotonic() - renewed > _RENEW_SECONDS:
                     if not self.worker.renew():
                         raise Stopped
                     renewed = time.monotonic()
-                if self.exhausted and not (self.flying or self.claimed):
+                if self.exhausted and not (self.lanes.flying or self.claimed):
                     self.exhausted = False
-                    self._launch()  # one more look from the start, for what another worker dropped
-                    if not self.flying:
+                    if not self.lanes.fill():  # one more look from the start, for what another worker dropped
                         if not self.worker.remaining():
                             return self.outcomes
                         time.sleep(0.5)  # another worker holds the rest, and may die
         except BaseException:
             self.progress.stopping = True
-            for future in self.flying:
-                future.cancel()
-            wait(self.flying, 0 if self.verifier.lanes else 30)
-            self._collect(
-                {
-                    future
-                    for future in self.flying
-                    if future.done() and not future.cancelled() and not future.exception()
-                }
-            )
+            for batch, verdicts in self.lanes.abandon(0 if self.verifier.lanes else 30):
+                self._keep(batch, verdicts)
             raise
         finally:
             self._save()
             self.worker.release()
 
-    def _launch(self) -> None:
-        """Keep the model busy: all of a server's lanes, or one local batch and the next in line."""
+    def _next_batch(self) -> list[Row[Any]]:
         size = self.verifier.batch_size
-        while len(self.flying) < (self.verifier.lanes or 2):
-            if not (self.claimed or self.exhausted):
-                # Sorted so that a batch needs little padding, and one picture's prompts go together.
-                page = self.worker.claim(4 * max(size, self.verifier.lanes))
-                self.claimed.extend(
-                    sorted(
-                        page,
-                        key=lambda item: (len(item.references), item.width * item.height, item.image, len(item.prompt)),
-                    )
-                )
-                self.exhausted = not page
-            if not self.claimed:
-                return
-            batch = [self.claimed.popleft() for _ in range(min(size, len(self.claimed)))]
-            future = self.host.verify(self.verifier, [query_for(self.workspace, item) for item in batch], self.progress)
-            self.flying[future] = [item.pk for item in batch]
+        if not (self.claimed or self.exhausted):
+            page = self.worker.claim(4 * max(size, self.verifier.lanes))
+            # Sorted so that a batch needs little padding, and one picture's prompts go together.
+            self.claimed.extend(
+                sorted(page, key=lambda one: (len(one.references), one.width * one.height, one.image, len(one.prompt)))
+            )
+            self.exhausted = not page
+        return [self.claimed.popleft() for _ in range(min(size, len(self.claimed)))]
 
-    def _collect(self, futures: set[Future[list[Verdict]]]) -> None:
-        for future in futures:
-            self.finished.update(zip(self.flying.pop(future), future.result(), strict=True))
+    def _collect(self, landed: list[tuple[list[Row[Any]], Future[list[Verdict]]]]) -> None:
+        for batch, future in landed:
+            if not future.exception():
+                self._keep(batch, future.result())
+        for verdict in (verdict for _, future in landed for verdict in future.result()):
+            if self.verifier.lanes:  # a local model's failures are the items' own
+                self.lanes.count(verdict.explanation if verdict.status == "failed" else None)
+
+    def _keep(self, batch: list[Row[Any]], verdicts: list[Verdict]) -> None:
+        self.finished.update(zip((item.pk for item in batch), verdicts, strict=True))
 
     def _save(self) -> None:
         verdicts, self.finished = self.finished, {}
-        if not verdicts:
-            return
-        runs.save_predictions(self.workspace, self.worker.run_pk, verdicts)
+        if verdicts:
+            runs.save_predictions(self.workspace, self.worker.run_pk, verdicts)
         for verdict in verdicts.values():
             failed = verdict.status == "failed"
             self.outcomes["error" if failed else {True: "pass", False: "fail", None: "no_answer"}[verdict.answer]] += 1
-            self.streak = (
-                [*(cause for cause in self.streak if cause == verdict.explanation), verdict.explanation]
-                if failed
-                else []
-            )
-        if len(self.streak) >= _GIVE_UP_AFTER and self.verifier.lanes and not self.progress.stopping:
-            raise RedmarkError(f"The run stopped after {len(self.streak)} failures in a row: {self.streak[0]}")

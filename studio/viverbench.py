@@ -9,7 +9,7 @@ from models.errors import RedmarkError
 from models.verdict import Verdict
 from models.verifiers.replies import parse_reply
 from storage import runs
-from storage.importer import Report
+from storage.import_report import Report
 from storage.records import PAGE, item_pages
 from storage.search import meta_value
 from storage.workspace import Workspace

@@ -1,6 +1,6 @@
 // The top line: the models in use and what they are doing, and who is logged in. It also ties the tabs to the address.
 
-import { call, currentView, remember, sleep } from "./api.js";
+import { call, currentView, goTo, remember, sleep } from "./api.js";
 import { fill, h } from "./dom.js";
 
 const ROLES = ["annotator", "reviewer", "admin"];
@@ -44,6 +44,9 @@ export async function mount(root, { tabs }) {
     true,
   );
   while (!tabButton("annotate")) await sleep(30);
+  // A tab that was clicked before this script had loaded.
+  const clicked = allowed.slice(1).find((name) => tabButton(name)?.getAttribute("aria-selected") === "true");
+  if (clicked && clicked !== currentView().tab) goTo(clicked);
   followAddress(allowed);
 
   for (;;) {
@@ -56,7 +59,8 @@ export async function mount(root, { tabs }) {
         problem && !status.activity
           ? h("span", { class: "rm-problem", title: problem }, problem)
           : h("span", { class: "rm-activity" }, status.activity);
-      fill(models, activity, named("verifier"), named("generator"));
+      const notice = status.notice && h("span", { class: "rm-notice" }, status.notice);
+      fill(models, activity, notice, named("verifier"), named("generator"));
     }
     await sleep(status?.activity ? 700 : 2000);
   }

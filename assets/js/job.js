@@ -2,11 +2,13 @@
 
 import { address, call, sleep } from "./api.js";
 import { button, fill, h, reported } from "./dom.js";
+import { claimIfParked } from "./gpu.js";
 
 /** Reports the job's state until it ends. It carries on through a lost connection. */
 export async function follow(name, onstate, everyMs = 300) {
   for (;;) {
     const job = await call(`jobs/${name}`).catch((error) => (error.status ? null : undefined));
+    claimIfParked(job);
     if (job !== undefined) onstate(job);
     if (job === null || job?.running === false) return job;
     await sleep(job ? everyMs : 1500);

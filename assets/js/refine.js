@@ -4,6 +4,7 @@ import { address, call, currentView, goTo, remember, sleep } from "./api.js";
 import { button, clock, fill, h, isShown, reported, searchBox, toast, whenShown } from "./dom.js";
 import { describeVerdict, Editor, verdictClass } from "./editor/editor.js";
 import { startFrom } from "./editor/sheet.js";
+import { claimIfParked } from "./gpu.js";
 import { JobView } from "./job.js";
 import { listen } from "./keys.js";
 import { changeMap, editPictures, slider } from "./refine/views.js";
@@ -218,6 +219,7 @@ class Refine {
       const justEnded = this.#trace && this.#trace.stage !== "done" && state.trace.stage === "done";
       [this.#trace, this.#running] = [state.trace, Boolean(state.job?.running)];
       if (justEnded && state.trace.best > 0) this.#mode = "slider";
+      claimIfParked(state.job);
       this.#draw(state.job);
       if (!this.#running) return;
       await sleep(250);

@@ -67,7 +67,7 @@ class Diffusion(Generator):
         with hardware.loading(spec):
             family = _family(diffusers.DiffusionPipeline.load_config(source)["_class_name"])
             pipeline = getattr(diffusers, family.inpaint or "AutoPipelineForInpainting").from_pretrained(
-                source, torch_dtype=hardware.dtype()
+                source, dtype=hardware.dtype()
             )
             _place(pipeline)
         return cls(spec, pipeline)

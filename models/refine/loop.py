@@ -76,9 +76,12 @@ class Loop:
         trace, verifier = self.trace, self.verifier()
         self.progress.update("Verifying")
         steps = trace.pending or [trace.steps[trace.current]]
-        queries = [query_for_step(trace, step, self.images) for step in steps]
-        for step, verdict in zip(steps, verifier.verify(queries, self.progress), strict=True):
-            step.verdict, step.verifier = verdict, verifier.settings["verifier"]
+        name, rivals = verifier.settings["verifier"], [trace.steps[i] for i in {trace.current, trace.best}]
+        # Two verifiers' ratings cannot be compared, so one that takes a loop over rates the candidates' rivals too.
+        rated = steps + [step for step in rivals if trace.pending and step.verdict and step.verifier != name]
+        queries = [query_for_step(trace, step, self.images) for step in rated]
+        for step, verdict in zip(rated, verifier.verify(queries, self.progress), strict=True):
+            step.verdict, step.verifier = verdict, name
         if trace.pending:
             self._choose(steps)
         else:
@@ -135,7 +138,7 @@ class Loop:
             trace.end("cannot", trace.message)
             return
         possible = [error for error, refusal in zip(errors, refusals, strict=True) if error and not refusal]
-        trace.plan = []
+        trace.plan, trace.planned_for = [], generator.name
         for region, members in regions.merge(possible, trace.size) or [(whole, [])]:
             window = regions.window_around(region, generator.context, trace.size)
             size = (int(window.width), int(window.height))
@@ -147,6 +150,9 @@ class Loop:
 
     def _regenerate(self) -> None:
         trace, generator = self.trace, self.generator()
+        if trace.planned_for not in ("", generator.name):
+            self._crop()
+            return
         image, settings = self.images.load(str(trace.steps[trace.current].image)), trace.settings
         round_number = max(step.round for step in trace.steps) + 1
         candidates = []

@@ -58,6 +58,7 @@ class Trace(BaseModel):
     best: int = 0
     stage: Stage = "verify"
     plan: list[Edit] = []  # between crop and regenerate
+    planned_for: str = ""  # the generator whose words and windows the plan has
     spent: int = 0  # rounds, since the start or since a person last stepped in
     fruitless: int = 0  # rounds in a row that found no better image
     ending: Ending | None = None

@@ -41,9 +41,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
     # Every trained weight has a gradient and Adam's two moments, all in fp32.
     needed = weights * (16 if settings.full else hardware.training_dtype().itemsize) / hardware.GIB + _WORKING_GIB
     on_gpu = hardware.device() == "cuda"
-    present = (
-        torch.cuda.get_device_properties(0).total_memory if on_gpu else psutil.virtual_memory().total
-    ) / hardware.GIB
+    present = hardware.gpu_gib() if on_gpu else psutil.virtual_memory().total / hardware.GIB
     if needed > present:
         advice = "leave out --full, or choose a smaller model" if settings.full else "choose a smaller model"
         raise RedmarkError(

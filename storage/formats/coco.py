@@ -9,7 +9,8 @@ from typing import Any
 import pydantic_core
 
 from storage.formats.embedded_prompts import prompt_for
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import Locator, ReadOptions
 from storage.records import Record
 from storage.settings import read_settings

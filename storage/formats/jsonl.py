@@ -12,7 +12,8 @@ from sqlalchemy import Row
 
 from models.errors import RedmarkError
 from storage.formats.table import RowReader
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import ReadOptions, open_text, refusal, require_decoded
 from storage.records import Annotation, Prediction, Record, item_histories
 from storage.writing import Export

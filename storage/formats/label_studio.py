@@ -10,7 +10,8 @@ from xml.sax.saxutils import quoteattr
 
 from models.verdict import Judgement, Size
 from storage.formats.table import RowReader
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import Locator, ReadOptions
 from storage.records import Annotation, Prediction, Record, read_records
 from storage.settings import read_settings

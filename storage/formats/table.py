@@ -13,7 +13,8 @@ from typing import Any
 
 from models.errors import RedmarkError, describe
 from storage.archives import require_unpackable
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import Locator, ReadOptions, Unrecognised, open_text, refusal, require_decoded
 from storage.records import Record, read_records
 from storage.writing import Export

@@ -8,7 +8,8 @@ from typing import Any
 
 from models.errors import RedmarkError
 from storage.formats.table import RowReader
-from storage.importer import Entry, Pictures
+from storage.importer import Entry
+from storage.pictures import Pictures
 from storage.reading import ReadOptions
 from storage.records import Record, read_records
 from storage.runs import require_run

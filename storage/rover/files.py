@@ -10,7 +10,8 @@ from models.progress import Progress
 from models.rover.summary import Scored
 from models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
 from storage.formats.table import RowReader, parquet_rows
-from storage.importer import Pictures, Report
+from storage.import_report import Report
+from storage.pictures import Pictures
 from storage.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
 from storage.rover import store
 from storage.workspace import Workspace

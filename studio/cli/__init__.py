@@ -33,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ("HF_HUB_VERBOSITY", "error"),
         ("TRANSFORMERS_VERBOSITY", "error"),
         ("DIFFUSERS_VERBOSITY", "error"),
+        ("USE_HUB_KERNELS", "NO"),  # on a GPU, transformers would fetch code at each load, and fail if it could not
     ):
         os.environ.setdefault(name, value)
     if not sys.stderr.isatty():

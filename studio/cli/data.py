@@ -62,6 +62,7 @@ def import_(
 
 @commands.command()
 def export(
+    context: typer.Context,
     name: Annotated[
         str,
         typer.Option(
@@ -86,7 +87,7 @@ def export(
     from storage.search import matching
     from studio import transfer
 
-    options = shared.verifier_options(wording, convention=convention, thinking=thinking, max_pixels=max_pixels)
+    options = shared.verifier_options(context)
     with open_workspace(workspace) as opened, watched() as progress:
         manifest = transfer.export(
             opened, name, out, progress, model=model, options=options, val_share=val, where=[matching(search)], run=run

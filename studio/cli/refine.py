@@ -17,6 +17,7 @@ commands = typer.Typer()
 
 @commands.command()
 def refine(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="DIR")],
     image: Annotated[Path | None, typer.Argument(help="Without it, the prompt is drawn first.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Without it, the workspace's failing items are refined.")] = None,
@@ -38,6 +39,7 @@ def refine(
     thinking: shared.Thinking = None,
     wording: shared.WordingFile = None,
     max_tokens: shared.MaxTokens = None,
+    max_pixels: shared.MaxPixels = None,
     detector: shared.Detector = None,
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
     as_json: shared.AsJson = False,
@@ -48,9 +50,7 @@ def refine(
     from studio import bulk_refining, refining, rendering
     from studio.model_host import ModelHost
 
-    options = shared.verifier_options(
-        wording, convention=convention, thinking=thinking, max_tokens=max_tokens, detector=detector
-    )
+    options = shared.verifier_options(context)
     host, settings = (
         ModelHost(verifier, generator, options),
         LoopSettings(rounds=rounds, candidates=candidates, seed=seed),

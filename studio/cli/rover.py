@@ -41,6 +41,7 @@ def import_(
 
 @commands.command("run")
 def run_(
+    context: typer.Context,
     run: Run,
     mode: Annotated[
         Literal["direct", "reason", "repair", "text", "visual"],
@@ -61,7 +62,7 @@ def run_(
     from studio.model_host import ModelHost
     from studio.rover import running
 
-    host = ModelHost(verifier, generator, shared.verifier_options(convention=convention, max_tokens=max_tokens))
+    host = ModelHost(verifier, generator, shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
         result = running.produce(opened, host, run, mode, model, progress, seed=seed, limit=limit)
         if out:
@@ -72,6 +73,7 @@ def run_(
 
 @commands.command()
 def judge(
+    context: typer.Context,
     run: Run,
     judge: Annotated[str | None, typer.Option(metavar="SPEC", help="A Hub id, a folder or openai:MODEL.")] = None,
     concurrency: Concurrency = 16,
@@ -85,7 +87,7 @@ def judge(
     from studio.model_host import ModelHost
     from studio.rover.judging import judge_run
 
-    host = ModelHost(options=shared.verifier_options(concurrency=concurrency, max_pixels=max_pixels))
+    host = ModelHost(options=shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
         result = judge_run(opened, host, run, judge, progress)
         if out:

@@ -13,6 +13,7 @@ commands = typer.Typer()
 
 @commands.command()
 def serve(
+    context: typer.Context,
     port: Annotated[
         int | None,
         typer.Option(min=1, max=65535, envvar="GRADIO_SERVER_PORT", help="[default: the first free one from 7860]"),
@@ -38,31 +39,26 @@ def serve(
 ) -> None:
     """Start the studio."""
     from studio.model_host import ModelHost
-    from studio.space import runs_as_demo
+    from studio.space import on_zero_gpu, runs_as_demo
     from studio.state import Studio
     from studio.web.access import Access
 
-    options = shared.verifier_options(
-        wording,
-        convention=convention,
-        thinking=thinking,
-        max_tokens=max_tokens,
-        max_pixels=max_pixels,
-        detector=detector,
-    )
+    options = shared.verifier_options(context)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
     demo = demo or runs_as_demo(workspace)
     access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
 
+    if on_zero_gpu():
+        from studio.zero_gpu import ZeroGpu
+
+        gpu = ZeroGpu(verifier, generator, options)
+        studio = Studio(access, gpu.cpu_host, gpu)
+    else:
+        studio = Studio(access, ModelHost(verifier, generator, options))
+
     from studio.web import server
 
-    server.serve(
-        Studio(access, ModelHost(verifier, generator, options)),
-        host,
-        port,
-        share=share,
-        open_browser=open_browser,
-    )
+    server.serve(studio, host, port, share=share, open_browser=open_browser)
 
 
 @commands.command()

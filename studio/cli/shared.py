@@ -54,12 +54,15 @@ def open_workspace(folder: Path) -> "Workspace":
     return Workspace(folder.expanduser(), os.environ.get("REDMARK_DATABASE_URL"))
 
 
-def verifier_options(wording: Path | None = None, **given: Any) -> "VerifierOptions":
+def verifier_options(context: typer.Context) -> "VerifierOptions":
+    """Whichever of them the command declares."""
     from models.verifiers.base import VerifierOptions
     from models.verifiers.wording import Wording
 
-    given["wording"] = wording and Wording.parse(wording.read_text(encoding="utf-8-sig"))
-    return VerifierOptions(**{name: value for name, value in given.items() if value is not None})
+    given = {name: value for name in VerifierOptions.model_fields if (value := context.params.get(name)) is not None}
+    if "wording" in given:
+        given["wording"] = Wording.parse(Path(given["wording"]).read_text(encoding="utf-8-sig"))
+    return VerifierOptions(**given)
 
 
 def say(result: dict[str, Any], text: str, as_json: bool) -> None:

@@ -20,6 +20,7 @@ commands.add_typer(training_commands, name="train")
 
 @commands.command()
 def synth(
+    context: typer.Context,
     method: Annotated[
         Literal["shapes", "prompt", "image"],
         typer.Option(help="Draw shapes; or, from items that match, falsify the prompt or edit the image."),
@@ -39,7 +40,7 @@ def synth(
     from studio.model_host import ModelHost
     from studio.synthesis import synthesise
 
-    host = ModelHost(None, generator, shared.verifier_options(detector=detector))
+    host = ModelHost(None, generator, shared.verifier_options(context))
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         report = synthesise(opened, host, method, count, seed, progress, side=size, for_review=review)
     shared.say(asdict(report), report.summary(), as_json)
@@ -104,7 +105,7 @@ def train(
     from studio.model_host import ModelHost
 
     settings = TrainingSettings.model_validate(context.params | {"method": context.info_name})
-    options = shared.verifier_options(wording, convention=convention, thinking=thinking, max_pixels=max_pixels)
+    options = shared.verifier_options(context)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         _stop_on_signals(progress)
         if not (plan := training.train(opened, settings, options, out, progress)):

@@ -12,6 +12,7 @@ commands = typer.Typer()
 
 @commands.command()
 def verify(
+    context: typer.Context,
     run: Annotated[str, typer.Option(metavar="NAME", help="A new run, or one to carry on.")],
     verifier: shared.VerifierSpec = None,
     search: Annotated[str, typer.Option(help="Only items that match: words, key=value or #tag.")] = "",
@@ -36,18 +37,7 @@ def verify(
     from studio.model_host import ModelHost
     from studio.verifying import describe_run, run_verifier
 
-    options = shared.verifier_options(
-        wording,
-        convention=convention,
-        thinking=thinking,
-        verdict_first=verdict_first,
-        max_tokens=max_tokens,
-        max_pixels=max_pixels,
-        detector=detector,
-        batch_size=batch_size,
-        concurrency=concurrency,
-        timeout=timeout,
-    )
+    options = shared.verifier_options(context)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         result = run_verifier(opened, ModelHost(), run, verifier, options, progress, where=[matching(search)])
         cause = first_failure(opened, run) if result["error"] else ""

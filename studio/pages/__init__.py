@@ -7,8 +7,9 @@ import gradio as gr
 
 from storage.accounts import Role
 from studio.pages import api, data, refine, rover, team, train, verify
-from studio.pages.parts import Widget
+from studio.pages.parts import Widget, on
 from studio.state import Studio
+from studio.web import demo
 
 _CACHE_SECONDS = 3600  # Gradio keeps uploads this long
 
@@ -45,5 +46,8 @@ def build_page(studio: Studio) -> gr.Blocks:
                 with gr.Tab(name, id=name.lower(), elem_id=f"tab-{name.lower()}") as tab:
                     build(studio, tab)
         api.build(studio)
+        if studio.zero_gpu:
+            claims = Widget("gpu").change
+            on(claims, Role.REVIEWER, studio.run_parked, trigger_mode="multiple", concurrency_limit=demo.MAX_JOBS)
     page.queue(max_size=256, api_open=False)
     return page

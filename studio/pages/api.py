@@ -13,17 +13,19 @@ from storage import loops
 from storage.accounts import Role
 from studio import refining, transfer, uploads, verifying
 from studio.jobs import Job
+from studio.model_host import ModelHost
 from studio.pages.parts import on
 from studio.state import Studio
 from studio.web.access import Visitor
 
 
 def build(studio: Studio) -> None:
-    def finished(visitor: Visitor, name: str, work: Callable[[Job], Any]) -> Any:
+    def finished(visitor: Visitor, name: str, work: Callable[[Job, ModelHost], Any]) -> Any:
         """As a job, so that the demo's limits hold and its files are cleared away."""
-        job = studio.start_job(
-            visitor, f"my-api-{name}", lambda job: setattr(job, "data", work(job)), shared=not visitor.demo
+        job = studio.start_model_job(
+            visitor, f"my-api-{name}", lambda job, host: setattr(job, "data", work(job, host)), shared=not visitor.demo
         )
+        job.run()  # unless its own thread has it already
         job.finished.wait()
         if job.error or job.summary:
             raise RedmarkError(job.error or job.summary)
@@ -34,7 +36,7 @@ def build(studio: Studio) -> None:
         return finished(
             visitor,
             "add",
-            lambda job: asdict(uploads.import_files(visitor, files or [], job.folder, form, job.progress)),
+            lambda job, _: asdict(uploads.import_files(visitor, files or [], job.folder, form, job.progress)),
         )
 
     def verify(visitor: Visitor, image: str | None, prompt: str) -> Any:
@@ -42,11 +44,10 @@ def build(studio: Studio) -> None:
             raise RedmarkError("Give an image and its prompt.")
         visitor.require_room()
         stored = visitor.workspace.images.add_path(Path(image))
-        host = studio.host
         return finished(
             visitor,
             "verify",
-            lambda job: verifying.verify_one(
+            lambda job, host: verifying.verify_one(
                 visitor.workspace, host, stored, prompt, None, host.options, job.progress
             ).model_dump(),
         )
@@ -59,11 +60,11 @@ def build(studio: Studio) -> None:
         )
         loop = loops.create_loop(workspace, visitor.name, trace.model_dump())
 
-        def work(job: Job) -> tuple[str, Any]:
+        def work(job: Job, host: ModelHost) -> tuple[str, Any]:
             refining.drive(
                 trace,
                 workspace.images,
-                studio.host,
+                host,
                 job.progress,
                 lambda: loops.save_loop(workspace, loop, trace.model_dump()),
             )
@@ -74,7 +75,7 @@ def build(studio: Studio) -> None:
     def export(visitor: Visitor, name: str, model: str, val: float) -> Any:
         visitor.require(Role.ADMIN, in_demo=not model)
 
-        def work(job: Job) -> str:
+        def work(job: Job, _: ModelHost) -> str:
             transfer.export(
                 visitor.workspace, name, job.folder / "export", job.progress, model=model or None, val_share=val
             )

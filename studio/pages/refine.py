@@ -8,8 +8,11 @@ import gradio as gr
 from models.refine.trace import LoopSettings
 from storage import loops
 from storage.accounts import Role
-from studio import refining
-from studio.pages.parts import Widget, on
+from studio import bulk_refining, refining, transfer
+from studio.jobs import Job
+from studio.model_host import ModelHost
+from studio.pages.parts import Widget, on, then_watch
+from studio.rendering import render
 from studio.state import Studio
 from studio.web.access import Visitor
 
@@ -35,3 +38,28 @@ def build(studio: Studio, tab: Any) -> None:
         on(trigger, Role.REVIEWER, start, [image, prompt], [loop]).success(
             None, [loop], js="loop => { location.hash = `refine?loop=${loop}` }"
         )
+    if not studio.access.demo:
+        _build_bulk(studio)
+
+
+def _build_bulk(studio: Studio) -> None:
+    with gr.Accordion("Refine every failing item", open=False, elem_id="refine-bulk"):
+        with gr.Row():
+            run = gr.Textbox(label="Items that this run fails", placeholder="Empty: all that fail", max_length=300)
+            referee = gr.Textbox(label="Referee", placeholder="A second verifier, which can tell harm")
+            rounds = gr.Number(LoopSettings().rounds, label="Rounds", precision=0, minimum=0, maximum=50)
+        button = gr.Button("Start or resume", variant="primary")
+        Widget("job", {"name": "refine-all"})
+
+    def refine_all(visitor: Visitor, name: str, spec: str, budget: int) -> None:
+        settings, chosen = LoopSettings(rounds=budget), {"run": name.strip() or None, "referee": spec.strip() or None}
+
+        def work(job: Job, host: ModelHost) -> None:
+            out = job.folder / "repairs"
+            report = bulk_refining.refine_workspace(visitor.workspace, host, out, settings, job.progress, **chosen)
+            job.file, job.summary = transfer.zipped(out, job.progress), "Each step and report.html are ready."
+            job.details = render("refine_report.txt", report=report).strip().splitlines()
+
+        studio.start_model_job(visitor, "refine-all", work)
+
+    then_watch(on(button.click, Role.ADMIN, refine_all, [run, referee, rounds], in_demo=False), "refine-all")

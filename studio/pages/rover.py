@@ -10,6 +10,7 @@ from storage.accounts import Role
 from storage.archives import MAX_UNPACKED_BYTES, unpack
 from studio import uploads
 from studio.jobs import Job
+from studio.model_host import ModelHost
 from studio.pages.parts import Widget, on, then_watch
 from studio.rover import judging, running
 from studio.state import Studio
@@ -56,22 +57,22 @@ def build(studio: Studio, tab: Any) -> None:
         studio.start_job(visitor, "rover", work)
 
     def produce(visitor: Visitor, run: str, chosen: Mode, spec: str) -> None:
-        def work(job: Job) -> None:
+        def work(job: Job, host: ModelHost) -> None:
             job.summary = running.produce(
-                visitor.workspace, studio.host, run.strip(), chosen, spec.strip() or None, job.progress
+                visitor.workspace, host, run.strip(), chosen, spec.strip() or None, job.progress
             )["summary"]
 
-        studio.start_job(visitor, "rover", work)
+        studio.start_model_job(visitor, "rover", work)
 
     def grade(visitor: Visitor, run: str, spec: str) -> None:
         visitor.require(Role.ADMIN, in_demo=not spec.strip())
 
-        def work(job: Job) -> None:
-            job.summary = judging.judge_run(
-                visitor.workspace, studio.host, run.strip(), spec.strip() or None, job.progress
-            )["summary"]
+        def work(job: Job, host: ModelHost) -> None:
+            job.summary = judging.judge_run(visitor.workspace, host, run.strip(), spec.strip() or None, job.progress)[
+                "summary"
+            ]
 
-        studio.start_job(visitor, "rover", work)
+        studio.start_model_job(visitor, "rover", work)
 
     then_watch(on(import_button.click, Role.ADMIN, add, [name, files], in_demo=False), "rover")
     then_watch(on(run_button.click, Role.ADMIN, produce, [name, mode, model], in_demo=False), "rover")

@@ -10,6 +10,7 @@ from models.training.settings import BoxReward, Objective
 from storage.accounts import Role
 from studio import synthesis, training_job
 from studio.jobs import Job
+from studio.model_host import ModelHost
 from studio.pages.parts import Widget, on, then_watch
 from studio.state import Studio
 from studio.web.access import Visitor
@@ -81,12 +82,12 @@ def build(studio: Studio, tab: Any) -> None:
         )
 
     def make(visitor: Visitor, chosen: synthesis.Method, how_many: int, number: int, check: bool) -> None:
-        def work(job: Job) -> None:
+        def work(job: Job, host: ModelHost) -> None:
             job.summary = synthesis.synthesise(
-                visitor.workspace, studio.host, chosen, how_many, number or 0, job.progress, for_review=check
+                visitor.workspace, host, chosen, how_many, number or 0, job.progress, for_review=check
             ).summary()
 
-        studio.start_job(visitor, "synth", work)
+        studio.start_model_job(visitor, "synth", work)
 
     form = [method, model, name, full, objective, box_reward, epochs, steps, val, rate]
     then_watch(on(start_button.click, Role.ADMIN, start, form, in_demo=False), "train")

@@ -13,6 +13,7 @@ from storage import runs
 from storage.accounts import Role
 from studio import verifying
 from studio.jobs import Job
+from studio.model_host import ModelHost
 from studio.pages.parts import Widget, notify, on, report_view, table, then_watch
 from studio.state import Studio
 from studio.web.access import Visitor
@@ -101,12 +102,12 @@ def build(studio: Studio, tab: Any) -> None:
         visitor.require_room()
         chosen = _choice(studio, visitor, *values)
 
-        def work(job: Job) -> None:
+        def work(job: Job, host: ModelHost) -> None:
             job.summary = verifying.describe_run(
-                verifying.run_verifier(visitor.workspace, studio.host, run, *chosen, job.progress)
+                verifying.run_verifier(visitor.workspace, host, run, *chosen, job.progress)
             )
 
-        studio.start_job(visitor, "verify", work)
+        studio.start_model_job(visitor, "verify", work)
 
     def try_one(visitor: Visitor, path: str | None, text: str, *values: Any) -> None:
         if not (path and text.strip()):
@@ -114,16 +115,14 @@ def build(studio: Studio, tab: Any) -> None:
         visitor.require_room()
         chosen, stored = _choice(studio, visitor, *values), visitor.workspace.images.add_path(Path(path))
 
-        def work(job: Job) -> None:
+        def work(job: Job, host: ModelHost) -> None:
             job.progress.streaming, job.data = (
                 True,
                 {"image": stored.name, "width": stored.width, "height": stored.height},
             )
-            job.data |= {
-                "verdict": verifying.verify_one(visitor.workspace, studio.host, stored, text, *chosen, job.progress)
-            }
+            job.data |= {"verdict": verifying.verify_one(visitor.workspace, host, stored, text, *chosen, job.progress)}
 
-        studio.start_job(visitor, "my-playground", work)
+        studio.start_model_job(visitor, "my-playground", work)
 
     for trigger in (tab.select, watcher.change):
         on(trigger, Role.ADMIN, list_runs, outputs=[listing, name])

@@ -2,10 +2,11 @@
 
 import time
 from collections import deque
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from models.errors import RedmarkError, Stopped, describe
+from models.errors import Stopped, describe
 from models.hardware import ModelUnavailable
 from models.progress import Progress
 from models.rover.judging import SAMPLING, Grade, Request, changed_share, read_grade, request_for
@@ -13,18 +14,18 @@ from models.verifiers.chat import Reply
 from storage.rover import store
 from storage.rover.store import Graded
 from storage.workspace import Workspace
+from studio.lanes import Lanes
 from studio.model_host import ModelHost
 from studio.rover.running import message
 
 _LOCAL_BATCH = 8
-_GIVE_UP_AFTER = 32  # errors in a row
 _Asked = tuple[int, str, Request]  # an output, a metric and what to send
 
 
 def judge_run(workspace: Workspace, host: ModelHost, run: str, spec: str | None, progress: Progress) -> dict[str, Any]:
     """Grades whatever this judge has not scored yet, so the same call resumes and retries."""
     spec = spec or host.vlm_spec()
-    cases, settled, waiting = store.read_cases(workspace, run, spec), [], deque[list[_Asked]]()
+    cases, settled = store.read_cases(workspace, run, spec), []
     asked: list[_Asked] = []
     for case in cases:
         for metric in (metric for metric, score in case.scored.scores.items() if score is None):
@@ -33,44 +34,16 @@ def judge_run(workspace: Workspace, host: ModelHost, run: str, spec: str | None,
                 settled.append(Graded(case.pk, metric, *request))
             else:
                 asked.append((case.pk, metric, request))
-    chat = host.chat(spec, progress) if asked else None
-    size = 1 if chat and chat.lanes else _LOCAL_BATCH
-    waiting.extend(asked[start : start + size] for start in range(0, len(asked), size))
-    flying: dict[Future[list[Reply]], list[_Asked]] = {}
     measuring = ThreadPoolExecutor(1)  # beside the requests, which mostly wait
     measures = [
         measuring.submit(_measure, workspace, case)
         for case in cases
         if case.task.kind == "IG" and case.output.image and case.output.changed is None
     ]
-    done = errors_in_a_row = 0
     saved_at = time.monotonic()
-
     try:
-        while chat and (waiting or flying):
-            progress.update("Judging", done, len(asked))
-            while waiting and len(flying) < (chat.lanes or 1):
-                batch = waiting.popleft()
-                messages = [
-                    message(workspace, request.images, request.text, host.options.max_pixels) for _, _, request in batch
-                ]
-                flying[host.chat_reply(chat, messages, SAMPLING, progress)] = batch
-            for future in wait(flying, 0.2, FIRST_COMPLETED).done:
-                batch, error = flying.pop(future), future.exception()
-                if isinstance(error, Stopped | ModelUnavailable):
-                    raise error
-                if error and len(batch) > 1:  # one at a time, so that the bad one fails alone
-                    waiting.extend([one] for one in batch)
-                    continue
-                grades = (
-                    [Grade(None, describe(error))]
-                    if error
-                    else [read_grade(one[1], reply.text) for one, reply in zip(batch, future.result(), strict=True)]
-                )
-                settled += [Graded(pk, metric, *grade) for (pk, metric, _), grade in zip(batch, grades, strict=True)]
-                done, errors_in_a_row = done + len(batch), errors_in_a_row + 1 if error else 0
-                if errors_in_a_row >= _GIVE_UP_AFTER:
-                    raise RedmarkError(f"Judging stopped after {errors_in_a_row} errors in a row: {grades[0].reason}")
+        for graded in _grades(workspace, host, spec, asked, progress) if asked else ():
+            settled += graded
             if time.monotonic() - saved_at > 0.5:
                 store.save_grades(workspace, spec, settled)
                 settled, saved_at = [], time.monotonic()
@@ -88,11 +61,43 @@ def judge_run(workspace: Workspace, host: ModelHost, run: str, spec: str | None,
     return {
         "run": run,
         "judge": spec,
-        "requests": done,
+        "requests": len(asked),
         "scored": len(scores) - missing,
         "missing": missing,
         "summary": summary,
     }
+
+
+def _grades(
+    workspace: Workspace, host: ModelHost, spec: str, asked: list[_Asked], progress: Progress
+) -> Iterator[list[Graded]]:
+    """As they come, with an empty list now and then while the judge thinks."""
+    chat = host.chat(spec, progress)
+    size, done = 1 if chat.lanes else _LOCAL_BATCH, 0
+    waiting = deque(asked[start : start + size] for start in range(0, len(asked), size))
+
+    def send(batch: list[_Asked]) -> Future[list[Reply]]:
+        messages = [message(workspace, one.images, one.text, host.options.max_pixels) for _, _, one in batch]
+        return host.chat_reply(chat, messages, SAMPLING, progress)
+
+    lanes = Lanes(chat.lanes, lambda: waiting.popleft() if waiting else None, send)
+    while lanes.fill():
+        progress.update("Judging", done, len(asked))
+        yield []
+        for batch, future in lanes.landed():
+            if isinstance(error := future.exception(), Stopped | ModelUnavailable):
+                raise error
+            if error and len(batch) > 1:  # one at a time, so that the bad one fails alone
+                waiting.extend([one] for one in batch)
+                continue
+            grades = (
+                [Grade(None, describe(error))]
+                if error
+                else [read_grade(one[1], reply.text) for one, reply in zip(batch, future.result(), strict=True)]
+            )
+            yield [Graded(pk, metric, *grade) for (pk, metric, _), grade in zip(batch, grades, strict=True)]
+            done += len(batch)
+            lanes.count(describe(error) if error else None)
 
 
 def _measure(workspace: Workspace, case: store.Case) -> None:

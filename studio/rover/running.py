@@ -21,7 +21,7 @@ from models.verdict import Box
 from models.verifiers.base import Picture
 from models.verifiers.chat import Message, Sampling
 from models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
-from storage.importer import Report
+from storage.import_report import Report
 from storage.rover import files, store
 from storage.workspace import Workspace
 from studio import refining

@@ -27,7 +27,7 @@ def me(call: Call) -> dict[str, Any]:
 
 @routes.on("GET", "/models", Role.ANNOTATOR)
 def models(call: Call) -> dict[str, Any]:
-    return call.studio.host.status()
+    return call.studio.model_status(call.visitor)
 
 
 @routes.on("GET", "/images/{name}", Role.ANNOTATOR)

@@ -85,11 +85,10 @@ def act(
 
     save()
     if go:
-        host = call.studio.host
-        call.studio.start_job(
+        call.studio.start_model_job(
             visitor,
             f"my-loop-{loop}",
-            lambda job: refining.drive(
+            lambda job, host: refining.drive(
                 trace, workspace.images, host, job.progress, save_within_room, one_stage=go == "step"
             ),
         )

@@ -1,0 +1,7 @@
+// On ZeroGPU, a job that needs a model is parked until the page claims it with a queued Gradio event.
+
+const CLAIM = "redmark:claim";
+
+export const claimIfParked = (job) => job?.parked && dispatchEvent(new Event(CLAIM));
+
+export const mount = (_root, _options, sendEvent) => addEventListener(CLAIM, sendEvent);

@@ -1,0 +1,80 @@
+"""The image files that an import names."""
+
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sqlalchemy import Connection, insert, select
+
+from models.errors import RedmarkError
+from models.images import read_bytes
+from models.verdict import Size
+from storage import tables
+from storage.image_store import StoredImage
+from storage.workspace import Workspace
+
+_REMEMBERED_FILES = 20_000
+
+
+class Pictures:
+    """Stores each file, reading it once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._seen: dict[str, StoredImage] = {}
+        self._new: dict[str, StoredImage] = {}  # by the file's hash, until the next commit
+
+    def __getitem__(self, reference: str) -> StoredImage:
+        if (stored := self._seen.get(reference)) is None:
+            path = Path(reference)
+            stored = self._seen[reference] = self.from_bytes(read_bytes(path), path.name)
+        return stored
+
+    def from_bytes(self, data: bytes, filename: str) -> StoredImage:
+        sha256, images = hashlib.sha256(data).hexdigest(), tables.images.c
+        with self.workspace.read() as connection:
+            row = connection.execute(
+                select(images.name, images.width, images.height).where(images.source_sha256 == sha256)
+            ).first()
+        if row and self.workspace.images.holds(row.name):
+            return StoredImage(*row)
+        stored = self._new[sha256] = self.workspace.images.add_file(data, filename, sha256)
+        return stored
+
+    def embed(self, data: bytes, filename: str) -> str:
+        """A reference for a picture that is inside the source file."""
+        stored = self.from_bytes(data, filename)
+        self._seen[stored.name] = stored
+        return stored.name
+
+    def adopt(self, name: str, size: Size) -> str:
+        """A reference for a picture that is already in the store."""
+        self._seen[name] = StoredImage(name, *size)
+        return name
+
+    def prefetch(self, references: Iterable[str]) -> dict[str, str]:
+        """Store these on several threads. Returns the cause for each that cannot be."""
+
+        def attempt(reference: str) -> str | None:
+            try:
+                self[reference]
+            except RedmarkError as error:
+                return str(error)
+            return None
+
+        unseen = [reference for reference in dict.fromkeys(references) if reference not in self._seen]
+        with ThreadPoolExecutor(4) as pool:
+            return {
+                reference: cause for reference, cause in zip(unseen, pool.map(attempt, unseen), strict=True) if cause
+            }
+
+    def commit(self, connection: Connection) -> None:
+        if self._new:
+            source = tables.images.c.source_sha256
+            known = set(connection.scalars(select(source).where(source.in_(self._new))))
+            if rows := [v._asdict() | {"source_sha256": k} for k, v in self._new.items() if k not in known]:
+                connection.execute(insert(tables.images), rows)
+            self._new.clear()
+        if len(self._seen) > _REMEMBERED_FILES:
+            self._seen.clear()
