@@ -7,8 +7,17 @@ class RedmarkError(Exception):
     """A failure that the user can act on. Its message is one sentence that names the cause."""
 
 
+class ModelUnavailable(RedmarkError):
+    """The model cannot be used at all, so trying the next item is pointless."""
+
+
 class Stopped(Exception):
     """Raised inside a long job when the user asks it to stop."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text
 
 
 def describe(error: BaseException) -> str:

@@ -3,12 +3,8 @@
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
-
-from models.errors import RedmarkError, Stopped, describe
 
 if TYPE_CHECKING:
     import torch
@@ -24,10 +20,6 @@ _CPU_ONLY = threading.Event()
 class ModelPair(NamedTuple):
     verifier: str
     generator: str
-
-
-class ModelUnavailable(RedmarkError):
-    """The model cannot be used at all, so trying the next item is pointless."""
 
 
 def pair_for(gpu_gib: float) -> ModelPair:
@@ -84,30 +76,3 @@ def training_dtype() -> "torch.dtype":
     import torch
 
     return torch.bfloat16 if device() == "cpu" and torch.cpu._is_avx512_bf16_supported() else dtype()
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    text = str(error).lower()
-    return isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text
-
-
-@contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Turns whatever loading a model raises into one sentence."""
-    try:
-        yield
-    except (RedmarkError, Stopped):
-        raise
-    except Exception as error:
-        cause = "there is not enough memory for it" if is_out_of_memory(error) else _load_cause(error)
-        raise ModelUnavailable(f'The model "{name}" would not load: {cause.rstrip(".")}.') from error
-
-
-def _load_cause(error: BaseException) -> str:
-    """The Hub's own status says more than the paragraph that the libraries wrap it in."""
-    link: BaseException | None = error
-    while link:
-        if getattr(getattr(link, "response", None), "status_code", None) in (401, 403, 404):
-            return "it is not a local folder, and the Hub does not have it or does not give you access"
-        link = link.__cause__ or link.__context__
-    return describe(error).split(". ")[0]

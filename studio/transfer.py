@@ -12,8 +12,7 @@ from typing import Any
 from sqlalchemy import ColumnElement
 
 from assets import ASSETS
-from models.errors import RedmarkError, describe
-from models.hardware import ModelUnavailable
+from models.errors import ModelUnavailable, RedmarkError, describe
 from models.progress import Progress
 from models.verifiers.base import VerifierOptions
 from models.verifiers.checkpoints import Checkpoint, read_checkpoint

@@ -16,7 +16,7 @@ import spaces
 from gradio.context import LocalContext
 
 from models import hardware
-from models.errors import RedmarkError, describe
+from models.errors import ModelUnavailable, RedmarkError, describe
 from models.progress import Progress
 from models.verifiers import load_chat
 from models.verifiers.base import VerifierOptions
@@ -29,7 +29,7 @@ _CALL_SECONDS = 30  # refused unless this much quota is left; only the time used
 _RETRY_SECONDS = 600
 
 
-class NoGpu(hardware.ModelUnavailable):
+class NoGpu(ModelUnavailable):
     def __init__(self, cause: str = "") -> None:
         super().__init__("That model needs the GPU, which cannot be had now. Try later, or start a new run on the CPU.")
         self.cause = cause

@@ -24,6 +24,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fresh-install", action="store_true", help="the package's tests install its requirements too")
+
+
 @pytest.fixture
 def workspace(tmp_path):
     with Workspace(tmp_path / "workspace") as opened:

@@ -16,6 +16,7 @@ from models import hardware
 from models.errors import RedmarkError
 from models.generators.base import Generator, Job
 from models.generators.instructions import description, instruction
+from models.loading import loading
 from models.progress import Progress
 from models.verdict import Region, Size
 
@@ -64,7 +65,7 @@ class Diffusion(Generator):
     @classmethod
     def load(cls, spec: str) -> "Diffusion":
         source = str(Path(spec).expanduser()) if Path(spec).expanduser().is_dir() else spec
-        with hardware.loading(spec):
+        with loading(spec):
             family = _family(diffusers.DiffusionPipeline.load_config(source)["_class_name"])
             pipeline = getattr(diffusers, family.inpaint or "AutoPipelineForInpainting").from_pretrained(
                 source, dtype=hardware.dtype()

@@ -15,6 +15,7 @@ from models.errors import RedmarkError
 from models.generators.base import Generator, Job
 from models.generators.instructions import removes, wanted
 from models.generators.patch_fill import Mask, Pixels, fill
+from models.loading import loading
 from models.progress import Progress
 from models.verdict import Box, Region, Size
 
@@ -40,7 +41,7 @@ class Retouch(Generator):
 
     def __init__(self, progress: Progress) -> None:
         progress.update(f"Loading {SEGMENTER}")
-        with hardware.loading(SEGMENTER):
+        with loading(SEGMENTER):
             self._segmenter = Sam2Model.from_pretrained(SEGMENTER).to(hardware.device()).eval()
             self._processor = Sam2Processor.from_pretrained(SEGMENTER)
         self._last: tuple[object, list[Mask]] = (None, [])  # a round's candidates share their masks

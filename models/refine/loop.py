@@ -9,9 +9,8 @@ from typing import Protocol
 
 from PIL import Image
 
-from models.errors import Stopped, describe
+from models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
 from models.generators.base import Generator, Job
-from models.hardware import ModelUnavailable, is_out_of_memory
 from models.progress import Progress
 from models.refine import regions
 from models.refine.trace import Edit, Step, Trace

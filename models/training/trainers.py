@@ -16,7 +16,8 @@ from transformers.trainer_callback import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from models import hardware
-from models.errors import RedmarkError
+from models.errors import RedmarkError, is_out_of_memory
+from models.loading import loading
 from models.progress import Progress
 from models.training import rewards, rows
 from models.training.feature_cache import cache_features
@@ -34,7 +35,7 @@ _WORKING_GIB = 2
 
 def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
     """A floor from the model's size alone, checked before any weights are fetched."""
-    with hardware.loading(checkpoint.spec), torch.device("meta"):
+    with loading(checkpoint.spec), torch.device("meta"):
         weights = AutoModelForImageTextToText.from_config(
             AutoConfig.from_pretrained(checkpoint.base or checkpoint.spec)
         ).num_parameters()
@@ -51,7 +52,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
 
 
 def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
-    with hardware.loading(checkpoint.spec):
+    with loading(checkpoint.spec):
         model = AutoModelForImageTextToText.from_pretrained(
             checkpoint.base or checkpoint.spec, dtype=torch.float32 if settings.full else hardware.training_dtype()
         )
@@ -233,7 +234,7 @@ def train(
     try:
         trainer.train(resume_from_checkpoint=_resumable(out / "checkpoints"))
     except RuntimeError as error:
-        if hardware.is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise RedmarkError("Training ran out of memory: lower --micro-batch or --max-pixels.") from error
         raise
     progress.check()

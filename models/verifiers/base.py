@@ -11,8 +11,7 @@ from typing import Annotated, Any
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from models.errors import Stopped, describe
-from models.hardware import ModelUnavailable, is_out_of_memory
+from models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
 from models.images import load_image
 from models.progress import Progress
 from models.verdict import DEFAULT_LABELS, Size, Verdict

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from models.errors import RedmarkError
-from models.hardware import loading
+from models.loading import loading
 from models.verifiers.base import VerifierOptions
 from models.verifiers.conventions import CONVENTIONS, convention_named, family_convention
 from models.verifiers.wording import Dialect, Wording

@@ -11,6 +11,7 @@ from accelerate.utils import get_max_memory
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from models import hardware
+from models.loading import loading
 from models.progress import Progress
 from models.verdict import Size
 from models.verifiers.chat import Message, Reply, Sampling
@@ -26,7 +27,7 @@ _loaded: WeakValueDictionary[tuple[str, str | None], "LocalChat"] = WeakValueDic
 
 
 def load_processor(checkpoint: Checkpoint) -> Any:
-    with hardware.loading(checkpoint.spec):
+    with loading(checkpoint.spec):
         lacks_its_own = checkpoint.base and not model_file(checkpoint.spec, "processor_config.json")
         processor = AutoProcessor.from_pretrained(checkpoint.base if lacks_its_own else checkpoint.spec)
         if not processor.chat_template:
@@ -50,7 +51,7 @@ def load_local(checkpoint: Checkpoint) -> "LocalChat":
     """Verifiers that differ only in their wording or settings share one copy of the weights."""
     if chat := _loaded.get((checkpoint.spec, checkpoint.revision)):
         return chat
-    with hardware.loading(checkpoint.spec):
+    with loading(checkpoint.spec):
         weights = checkpoint.base or checkpoint.spec
         model = AutoModelForImageTextToText.from_pretrained(weights, dtype=hardware.dtype(), **_placement())
         if checkpoint.base:

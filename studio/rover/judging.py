@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from models.errors import Stopped, describe
-from models.hardware import ModelUnavailable
+from models.errors import ModelUnavailable, Stopped, describe
 from models.progress import Progress
 from models.rover.judging import SAMPLING, Grade, Request, changed_share, read_grade, request_for
 from models.verifiers.chat import Reply

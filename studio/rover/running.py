@@ -9,9 +9,8 @@ from typing import Any
 from PIL import Image
 
 from assets import ASSETS
-from models.errors import RedmarkError, Stopped, describe
+from models.errors import ModelUnavailable, RedmarkError, Stopped, describe
 from models.generators.base import Job
-from models.hardware import ModelUnavailable
 from models.progress import Progress
 from models.refine import regions
 from models.refine.trace import LoopSettings, Trace

@@ -16,6 +16,7 @@ from transformers import (
 )
 
 from models import hardware
+from models.loading import loading
 from models.verdict import Box
 from models.verifiers.base import Picture
 from models.verifiers.checklist.lexicon import UNLABELLED_IN_COCO, Vocabulary, canonical, common_labels, with_article
@@ -34,7 +35,7 @@ class Detection(NamedTuple):
 
 class Detector:
     def __init__(self, spec: str) -> None:
-        with hardware.loading(spec):
+        with loading(spec):
             config = AutoConfig.from_pretrained(spec)
             is_open = type(config) in MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
             model_class = AutoModelForZeroShotObjectDetection if is_open else AutoModelForObjectDetection

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from models.hardware import ModelUnavailable
+from models.errors import ModelUnavailable
 from models.progress import Progress
 from models.verifiers import load_verifier
 from models.verifiers.base import Picture, Query, VerifierOptions
