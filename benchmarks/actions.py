@@ -49,6 +49,8 @@ EVENTS = {
     "verify: bring it back": ("toggle_archive", ["base"]),
     "data: archive a fifth": ("archive", ["generator=g4"]),
 }
+# The first two hold a copy of the picture in each row, and the last is for that benchmark's items alone.
+_SPECIAL = ("m1", "hub", "viverbench")
 
 
 def send_event(url, name, data):
@@ -99,8 +101,7 @@ def commands(folder, out):
         "archive n3",
         "check",
         f"backup {out}/backup",
-        *(f"export --format {name} --run base --out {out}/{name}" for name in FORMATS if name not in ("m1", "hub")),
-        # These two hold a copy of the picture for each row.
+        *(f"export --format {name} --out {out}/{name}" for name in FORMATS if name not in _SPECIAL),
         *(f"export --format {name} --search n7 --out {out}/{name}" for name in ("m1", "hub")),
     ]
     with delayed_endpoint(0, json.dumps({"answer": True})):
@@ -115,7 +116,7 @@ def main():
     parser.add_argument("scratch", type=Path)
     scratch, seconds = parser.parse_args().scratch, defaultdict(dict)
     for count in (100, 100_000):
-        folder, seconds["import"][f"at_{count}"], _ = workspace_of(scratch, count, annotated=0.8)
+        folder, seconds["import"][f"at_{count}"], _ = workspace_of(scratch, count, annotated=0.8, shown_run="base")
         shutil.rmtree(out := scratch / "out", ignore_errors=True)
         for measure in (commands(folder, out), page_actions(folder)):
             for name, taken in measure:

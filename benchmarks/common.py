@@ -54,8 +54,8 @@ def make_images(folder, count=200, side=1024):
             )
 
 
-def write_records(path, count, annotated=0.0, images=200):
-    """Items with a prediction of one to three boxes. The first `annotated` share also has an annotation."""
+def write_records(path, count, annotated=0.0, images=200, **more):
+    """Items with a prediction of one to three boxes. The first `annotated` share has an annotation, with `more`."""
     draw = random.Random(count)
     with path.open("w") as file:
         for index in range(count):
@@ -81,6 +81,7 @@ def write_records(path, count, annotated=0.0, images=200):
                 passes = draw.random() < 0.3
                 row["annotations"] = [
                     {"annotator": f"a{index % 7}", "answer": passes, "boxes": [] if passes else draw.sample(boxes, 1)}
+                    | more
                 ]
             file.write(json.dumps(row) + "\n")
     return path
@@ -104,12 +105,12 @@ def command(*arguments):
     return watch.seconds, peak / 1024
 
 
-def workspace_of(scratch, count, annotated=0.0):
+def workspace_of(scratch, count, annotated=0.0, **more):
     """A new workspace of this many records, with the seconds and the MB that importing them took."""
     make_images(scratch / "images")
     folder = scratch / f"workspace-{count}"
     shutil.rmtree(folder, ignore_errors=True)
-    return folder, *command("import", write_records(scratch / "items.jsonl", count, annotated), "-w", folder)
+    return folder, *command("import", write_records(scratch / "items.jsonl", count, annotated, **more), "-w", folder)
 
 
 def peer(drivers, script, *phases):

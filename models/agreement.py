@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Literal
 
-from models.metrics import AGREED_IOU, agree, match
+from models.metrics import AGREED_IOU, Opinion, agree, match
 from models.verdict import Judgement
 
 Consensus = Literal["agreed", "boxes_differ", "verdicts_differ"]
@@ -17,12 +17,12 @@ def consensus(judgements: Sequence[Judgement]) -> Consensus:
     return "agreed" if all(agree(a, b) for a, b in combinations(judgements, 2)) else "boxes_differ"
 
 
-def box_f1(pairs: Iterable[tuple[Judgement, Judgement]]) -> float | None:
+def box_f1(pairs: Iterable[tuple[Opinion, Opinion]]) -> float | None:
     """The share of all boxes that have a partner on the other side. None if nobody drew one."""
     paired = drawn = 0
     for a, b in pairs:
         paired += 2 * len(match(a.bboxes, b.bboxes, AGREED_IOU))
-        drawn += len(a.boxes) + len(b.boxes)
+        drawn += len(a.bboxes) + len(b.bboxes)
     return paired / drawn if drawn else None
 
 

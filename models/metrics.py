@@ -1,7 +1,7 @@
 """IoU, box matching and one item's score: shared by evaluation, agreement and rewards."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from models.verdict import Box, Judgement
 
@@ -41,9 +41,21 @@ def match(
     return [pair for pair in zip(rows.tolist(), columns.tolist(), strict=True) if pair in overlaps]
 
 
-def agree(a: Judgement, b: Judgement) -> bool:
+class Opinion(Protocol):
+    """As much of a Judgement as agreement needs."""
+
+    @property
+    def answer(self) -> bool | None: ...
+    @property
+    def bboxes(self) -> list[Box]: ...
+
+
+def agree(a: Opinion, b: Opinion) -> bool:
     """The verdicts match and the boxes pair off."""
-    return a.answer == b.answer and len(a.boxes) == len(b.boxes) == len(match(a.bboxes, b.bboxes, AGREED_IOU))
+    if a.answer != b.answer:
+        return False
+    left, right = a.bboxes, b.bboxes
+    return left == right or len(left) == len(right) == len(match(left, right, AGREED_IOU))
 
 
 class Score(NamedTuple):

@@ -1,10 +1,11 @@
 """Connections, transactions and migrations, for SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pydantic_core
 from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url
@@ -83,6 +84,14 @@ class Database:
             raise  # our own mistakes
         except DatabaseError as error:
             raise DatabaseUnavailable(f"The database cannot be used: {describe(error.orig or error)}.") from error
+
+    def copy_file(self, target: Path) -> None:
+        """One snapshot of a SQLite database."""
+        with self.read() as connection, closing(sqlite3.connect(target)) as copy:
+            try:
+                cast(sqlite3.Connection, connection.connection.driver_connection).backup(copy)
+            except sqlite3.Error as error:
+                raise DatabaseUnavailable(f"The database cannot be copied: {describe(error)}.") from error
 
     def migrate(self) -> None:
         """Bring the schema up to date in one transaction. A newer release's schema is refused untouched."""

@@ -127,6 +127,9 @@ _PREDICTIONS = (
     .where(tables.predictions.c.item_pk.in_(_PKS))
     .order_by(tables.predictions.c.created_at, tables.predictions.c.run_pk)
 )
+_BRIEF_PREDICTIONS = _PREDICTIONS.with_only_columns(
+    *tables.predictions.c["item_pk", "status", "answer", "p_false"], tables.runs.c.name.label("run")
+)
 _ITEMS = select(tables.items).where(tables.items.c.pk.in_(_PKS))
 _ITEM_BY_PK = select(tables.items).where(tables.items.c.pk == bindparam("key"))
 _ITEM_BY_ID = select(tables.items).where(tables.items.c.id == bindparam("key"))
@@ -151,12 +154,12 @@ def annotation_rows(connection: Connection, pks: Sequence[int]) -> dict[int, lis
     return _by_item(connection.execute(_ANNOTATIONS, {"pks": pks}).all())
 
 
-def prediction_rows(connection: Connection, pks: Sequence[int]) -> dict[int, list[Row[Any]]]:
-    """Every prediction of these items, oldest first, each with its `run`."""
-    return _by_item(connection.execute(_PREDICTIONS, {"pks": pks}).all())
+def prediction_rows(connection: Connection, pks: Sequence[int], *, brief: bool = False) -> dict[int, list[Row[Any]]]:
+    """Every prediction of these items, oldest first, each with its `run`. `brief` leaves out boxes and text."""
+    return _by_item(connection.execute(_BRIEF_PREDICTIONS if brief else _PREDICTIONS, {"pks": pks}).all())
 
 
-def _by_item(rows: Sequence[Row[Any]]) -> dict[int, list[Row[Any]]]:
+def _by_item(rows: Sequence[Any]) -> dict[int, list[Row[Any]]]:
     grouped = defaultdict(list)
     for row in rows:
         grouped[row.item_pk].append(row)

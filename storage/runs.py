@@ -85,7 +85,8 @@ def archive_run(workspace: Workspace, name: str, archived: bool) -> None:
     with workspace.write() as connection:
         pk = require_run(connection, name).pk
         connection.execute(update(runs).where(runs.c.pk == pk).values(archived=archived))
-    standing.refresh_all(workspace.database, select(predictions.c.item_pk).where(predictions.c.run_pk == pk))
+    predicted = select(predictions.c.item_pk).where(predictions.c.run_pk == pk)
+    standing.refresh_all(workspace.database, predicted, standing.refresh_shown)
 
 
 def save_predictions(workspace: Workspace, run_pk: int, verdicts: Mapping[int, Verdict]) -> int:

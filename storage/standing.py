@@ -4,15 +4,14 @@ It is stored, so that no screen scans the workspace. Whoever writes an annotatio
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, case, delete, func, insert, select, update
 
 from models.agreement import consensus
 from models.metrics import agree, score
-from models.verdict import Verdict
 from storage import tables
 from storage.database import Database
 from storage.records import (
@@ -83,21 +82,12 @@ def assess(
         contested = not item["gold"] and any(not agree(answer, truth) for answer in since)
         attention = Attention.BOXES_DIFFER if contested else Attention.NONE
 
-    requested = item["requested_at"] and not any(
-        revision.created_at and revision.created_at.timestamp() > item["requested_at"] for revision in revisions
-    )
-    wanted = requested or (reviewed_at is None and len(last) < settings.overlap)
-    live = [
-        prediction for prediction in predictions if not runs[prediction.run].archived and prediction.status != "failed"
-    ]
-    shown = _shown(live, settings.shown_run)
-    columns = {
-        "state": "archived" if item["archived"] else "open" if wanted else "done",
+    newest = max((revision.created_at.timestamp() for revision in revisions if revision.created_at), default=0)
+    columns = _shown(predictions, runs, settings) | {
+        "state": _state(item, len(last), reviewed_at is not None, newest, settings),
         "responses": len(last),
         "attention": 0 if item["archived"] else int(attention),
         "truth": truth and truth.model_dump(exclude_defaults=True),
-        "shown_run_pk": shown and runs[shown.run].pk,
-        "certainty": _certainty(shown) if shown else UNPREDICTED,
     }
     scored = [] if item["archived"] or not truth else [_score_row(item, p, runs, truth) for p in predictions]
     return Standing(columns, latest, scored)
@@ -119,15 +109,23 @@ def _agreed_truth(responses: list[Annotation]) -> tuple[Truth | None, Attention]
     return (_truth(answers[0]) if answers else None), attention
 
 
-def _shown(predictions: list[Prediction], chosen_run: str | None) -> Prediction | None:
+def _state(item: Mapping[str, Any], responses: int, reviewed: bool, newest: float, settings: Settings) -> str:
+    """`newest` is the time of its last revision."""
+    requested = item["requested_at"] and newest <= item["requested_at"]
+    wanted = requested or (not reviewed and responses < settings.overlap)
+    return "archived" if item["archived"] else "open" if wanted else "done"
+
+
+def _shown(
+    predictions: Sequence[Prediction | Row[Any]], runs: Mapping[str, RunFacts], settings: Settings
+) -> dict[str, Any]:
     """The chosen run's prediction, else the newest that has an answer, else the newest."""
-    return max(reversed(predictions), key=lambda p: (p.run == chosen_run, p.answer is not None), default=None)
-
-
-def _certainty(verdict: Verdict) -> float:
-    if verdict.answer is None:
-        return 0.0
-    return 1.0 if verdict.p_false is None else abs(2 * verdict.p_false - 1)
+    live = [one for one in reversed(predictions) if not runs[one.run].archived and one.status != "failed"]
+    shown = max(live, key=lambda one: (one.run == settings.shown_run, one.answer is not None), default=None)
+    if shown is None:
+        return {"shown_run_pk": None, "certainty": UNPREDICTED}
+    certainty = 0.0 if shown.answer is None else 1.0 if shown.p_false is None else abs(2 * shown.p_false - 1)
+    return {"shown_run_pk": runs[shown.run].pk, "certainty": certainty}
 
 
 def _score_row(
@@ -226,7 +224,38 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
     add_to_tallies(connection, tallies)
 
 
-def refresh_all(database: Database, item_pks: Select[Any], **changes: Any) -> int:
+def refresh_states(connection: Connection, pks: Sequence[int]) -> None:
+    """The part of `refresh` that the overlap affects."""
+    item, revision, settings = tables.items.c, tables.annotations.c, read_settings(connection)
+    history = (func.max(case((revision.kind == "review", 1), else_=0)), func.max(revision.created_at))
+    query = select(item.pk, item.state, item.responses, *history, item.archived, item.requested_at)
+    query = query.join(tables.annotations).where(item.pk.in_(pks)).group_by(item.pk)
+    changes: list[dict[str, Any]] = []
+    tallies: Counter[str] = Counter()
+    for pk, old, responses, reviewed, newest, archived, requested_at in connection.execute(query).all():
+        new = _state({"archived": archived, "requested_at": requested_at}, responses, reviewed, newest, settings)
+        if new != old:
+            changes.append({"item": pk, "state": new})
+            tallies[old] -= 1
+            tallies[new] += 1
+    if changes:
+        connection.execute(_UPDATE_ITEM, changes)
+    add_to_tallies(connection, tallies)
+
+
+def refresh_shown(connection: Connection, pks: Sequence[int]) -> None:
+    """The part of `refresh` that depends on which runs the desk may show."""
+    settings, runs = read_settings(connection), run_facts(connection, set())
+    predictions = prediction_rows(connection, pks, brief=True)
+    connection.execute(_UPDATE_ITEM, [_shown(predictions[pk], runs, settings) | {"item": pk} for pk in pks])
+
+
+def refresh_all(
+    database: Database,
+    item_pks: Select[Any],
+    recompute: Callable[[Connection, Sequence[int]], None] = refresh,
+    **changes: Any,
+) -> int:
     """Set these columns on many items and recompute them, in short transactions. Returns how many there were."""
     with database.read() as connection:
         pks = connection.scalars(item_pks.distinct()).all()
@@ -235,5 +264,5 @@ def refresh_all(database: Database, item_pks: Select[Any], **changes: Any) -> in
         with database.write() as connection:
             if changes:
                 connection.execute(update(tables.items).where(tables.items.c.pk.in_(page)).values(changes))
-            refresh(connection, page)
+            recompute(connection, page)
     return len(pks)

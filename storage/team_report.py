@@ -2,17 +2,57 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import combinations, permutations
+from itertools import combinations, groupby, permutations
+from operator import attrgetter
 from statistics import fmean, median
-from typing import Any
+from typing import Any, NamedTuple
+
+from sqlalchemy import func, select
 
 from models.agreement import box_f1, krippendorff_alpha
 from models.metrics import agree
-from models.verdict import Judgement
-from storage.desk import shown_predictions
-from storage.records import Annotation, annotation_of, annotation_rows, item_pages
-from storage.tables import items
+from models.verdict import Box
+from storage.records import PAGE
+from storage.tables import annotations, items, predictions, runs
 from storage.workspace import Workspace
+
+
+class _Revision(NamedTuple):
+    """A row of _LATEST. Validating every annotation again would take most of the time."""
+
+    item_pk: int
+    annotator: str
+    kind: str
+    answer: bool | None
+    boxes: list[dict[str, Any]]
+    blind: bool
+    seconds: float | None
+    created_at: float
+    gold: bool
+    predicted: bool | None  # by the run that the desk shows
+    predicted_boxes: list[dict[str, Any]]
+    saw_it: bool
+
+    @property
+    def bboxes(self) -> list[Box]:
+        return [Box(*region["bbox"]) for region in self.boxes]
+
+
+_LIVE = annotations.join(items, (items.c.pk == annotations.c.item_pk) & ~items.c.archived)
+_SHOWN = (predictions.c.item_pk == items.c.pk) & (predictions.c.run_pk == items.c.shown_run_pk)
+_LATEST = (
+    select(*annotations.c[_Revision._fields[:8]], items.c.gold, predictions.c.answer, predictions.c.boxes)
+    .add_columns(annotations.c.shown_run == runs.c.name)
+    .select_from(_LIVE.outerjoin(predictions, _SHOWN).outerjoin(runs, runs.c.pk == predictions.c.run_pk))
+    .where(annotations.c.latest, annotations.c.source == "person")
+    .order_by(annotations.c.item_pk)
+)
+_RETURNED = (
+    select(annotations.c.annotator, func.count())
+    .select_from(_LIVE)
+    .where(annotations.c.kind == "returned")
+    .group_by(annotations.c.annotator)
+)
 
 
 @dataclass
@@ -34,23 +74,20 @@ def team_report(workspace: Workspace) -> dict[str, Any]:
     """Only people's answers count here. A figure with nothing behind it is None."""
     people: defaultdict[str, _Tally] = defaultdict(_Tally)
     verdict_units: list[list[bool | None]] = []
-    box_pairs: list[tuple[Judgement, Judgement]] = []
+    box_pairs: list[tuple[_Revision, _Revision]] = []
     sway: dict[str, dict[str, list[bool]]] = {group: {"verdict": [], "boxes": []} for group in ("shown", "blind")}
 
     with workspace.read() as connection:
-        for page in item_pages(connection, items.c.responses > 0, ~items.c.archived):
-            pks = [item.pk for item in page]
-            history, predictions = annotation_rows(connection, pks), shown_predictions(connection, pks)
-            for item in page:
-                for row in history[item.pk]:
-                    if row.kind == "returned":
-                        people[row.annotator].returned += 1
-                latest = [annotation_of(row) for row in history[item.pk] if row.latest and row.source == "person"]
-                answers = _credit(people, latest, gold=item.gold)
-                if len(answers) > 1:
-                    verdict_units.append([answer.answer for answer in answers])
-                    box_pairs += [(a, b) for a, b in combinations(answers, 2) if a.answer is b.answer is False]
-                _note_sway(sway, answers, predictions.get(item.pk))
+        for name, count in connection.execute(_RETURNED):
+            people[name].returned = count
+        rows = connection.execute(_LATEST, execution_options={"yield_per": PAGE})
+        for _, of_item in groupby(map(_Revision._make, rows), attrgetter("item_pk")):
+            answers = _credit(people, list(of_item))
+            if len(answers) > 1:
+                verdict_units.append([answer.answer for answer in answers])
+                box_pairs += [(a, b) for a, b in combinations(answers, 2) if a.answer is b.answer is False]
+            for answer in answers:
+                _note_sway(sway, answer)
 
     return {
         "shared_items": len(verdict_units),
@@ -72,7 +109,7 @@ def team_report(workspace: Workspace) -> dict[str, Any]:
     }
 
 
-def _credit(people: defaultdict[str, _Tally], latest: list[Annotation], *, gold: bool) -> list[Annotation]:
+def _credit(people: defaultdict[str, _Tally], latest: list[_Revision]) -> list[_Revision]:
     """Add one item's revisions to each person's tally, and return the answers among them."""
     review = next((revision for revision in latest if revision.kind == "review"), None)
     answers = [revision for revision in latest if revision.kind == "answer"]
@@ -86,22 +123,16 @@ def _credit(people: defaultdict[str, _Tally], latest: list[Annotation], *, gold:
             tally.seconds.append(answer.seconds)
         if review:
             # An answer from before the review may be the very one that was made gold.
-            tested = gold and answer.created_at and review.created_at and answer.created_at > review.created_at
+            tested = answer.gold and answer.created_at > review.created_at
             (tally.on_gold if tested else tally.with_review).append(agree(answer, review))
     for answer, other in permutations(answers, 2):
         people[answer.annotator].with_peers.append(agree(answer, other))
     return answers
 
 
-def _note_sway(
-    sway: dict[str, dict[str, list[bool]]], answers: list[Annotation], prediction: dict[str, Any] | None
-) -> None:
-    if not prediction or prediction["answer"] is None:
-        return
-    predicted = Judgement.model_validate(prediction)
-    for answer in answers:
-        if answer.blind or answer.shown_run == prediction["run"]:
-            group = sway["blind" if answer.blind else "shown"]
-            group["verdict"].append(answer.answer == predicted.answer)
-            if predicted.boxes:
-                group["boxes"].append(agree(answer, predicted))
+def _note_sway(sway: dict[str, dict[str, list[bool]]], answer: _Revision) -> None:
+    if answer.predicted is not None and (answer.blind or answer.saw_it):
+        group = sway["blind" if answer.blind else "shown"]
+        group["verdict"].append(answer.answer == answer.predicted)
+        if answer.predicted_boxes:
+            group["boxes"].append(agree(answer, answer._replace(answer=answer.predicted, boxes=answer.predicted_boxes)))

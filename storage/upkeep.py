@@ -15,7 +15,7 @@ from models.progress import Progress
 from storage import standing, tables
 from storage.image_store import ImageStore
 from storage.loops import loop_images
-from storage.records import PAGE, item_pages, item_row
+from storage.records import PAGE, item_row
 from storage.rover.store import rover_images
 from storage.search import matching
 from storage.workspace import DATABASE_FILE, Workspace
@@ -26,8 +26,9 @@ def _images_in_use(connection: Connection) -> dict[str, str]:
     used = dict.fromkeys(loop_images(connection), "a Refine loop") | dict.fromkeys(
         rover_images(connection), "a ROVER task or output"
     )
-    for page in item_pages(connection):
-        used |= {name: f'item "{item.id}"' for item in page for name in (item.image, *item.references)}
+    pictured = select(*tables.items.c["id", "image", "references"])
+    for item_id, image, references in connection.execute(pictured, execution_options={"yield_per": PAGE}):
+        used |= dict.fromkeys((image, *references), f'item "{item_id}"')
     return used
 
 
@@ -65,9 +66,14 @@ def back_up(workspace: Workspace, out: Path, progress: Progress) -> dict[str, An
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-", suffix=".part") as staging:
         folder = Path(staging, "new")
+        if workspace.database.is_sqlite:  # page by page, which is many times faster than row by row
+            folder.mkdir()
+            progress.update("Copying the database")
+            workspace.database.copy_file(folder / DATABASE_FILE)
         with Workspace(folder) as copy:
-            with workspace.read() as source, copy.write() as target:
-                _copy_tables(source, target, progress)
+            if not workspace.database.is_sqlite:
+                with workspace.read() as source, copy.write() as target:
+                    _copy_tables(source, target, progress)
             with copy.read() as connection:
                 names = list(_images_in_use(connection))
             missing, status = _copy_images(workspace.images, copy.images, names, progress), copy.status()

@@ -61,9 +61,9 @@ class Workspace:
                 raise RedmarkError(f"That setting is refused: {describe(error)}.") from error
             write_settings(connection, after)
         if after.shown_run != before.shown_run:
-            standing.refresh_all(self.database, select(tables.predictions.c.item_pk))
+            standing.refresh_all(self.database, select(tables.predictions.c.item_pk), standing.refresh_shown)
         if after.overlap != before.overlap:
-            standing.refresh_all(self.database, select(tables.annotations.c.item_pk))
+            standing.refresh_all(self.database, select(tables.annotations.c.item_pk), standing.refresh_states)
         return after
 
     def tallies(self) -> dict[str, int]:

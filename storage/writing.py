@@ -142,10 +142,20 @@ class Export:
         else:
             shutil.copyfile(self.store.path(name), target)
 
-    def training_image(self, name: str) -> str:
+    def images(self, item: Row[Any]) -> list[str]:
+        return [self.image(name) for name in (*item.references, item.image)]
+
+    def training_images(self, item: Row[Any]) -> list[str]:
+        """At the size that the dialect's boxes are in."""
+        sizes = [*map(self._size, item.references), (item.width, item.height)]
+        return [
+            self.image(name, None if (wanted := self.dialect.training_size(size)) == size else wanted)
+            for name, size in zip((*item.references, item.image), sizes, strict=True)
+        ]
+
+    def _size(self, name: str) -> Size:
         with Image.open(self.store.path(name)) as image:
-            size = self.dialect.training_size(image.size)
-            return self.image(name, None if size == image.size else size)
+            return image.size
 
     def copied(self, relative: str) -> Path:
         self._copies[relative].result()

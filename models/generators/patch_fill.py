@@ -17,6 +17,7 @@ _RADIUS = 3
 _SIDE = 2 * _RADIUS + 1
 _STRIDE = 2  # between the centres of the patches that are matched
 _TEXTURE_WEIGHT = 3.0  # without a texture channel, smooth patches win everywhere
+_FAR_COST = 6.0  # for a patch from across the picture; nearby ones continue the surface, far ones copy objects
 _MOST_BLENDED = 40  # levels; a larger step at the rim is a real edge, and would bleed
 _SEARCHED_PATCHES = 12_000  # a level with more than this only inherits the matches of the level below
 
@@ -113,7 +114,9 @@ class _Level:
 
         def costs(which: Points, sources: Points) -> NDArray[np.float32]:
             difference = cv2.absdiff(wanted[which], self._patches(sources)).astype(np.float32)
-            return np.asarray(np.einsum("ij,ij->i", difference, difference))
+            apart = np.hypot(*np.subtract(np.divmod(sources, self.width), np.divmod(self.targets[which], self.width)))
+            farness = 1 + _FAR_COST * apart / max(self.size)
+            return np.asarray(np.einsum("ij,ij->i", difference, difference) * farness, np.float32)
 
         def consider(candidates: Points) -> None:
             candidates = self._bounded(candidates)

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from string import Template
 from typing import Any, Literal, Self
@@ -84,21 +85,21 @@ class Dialect:
             asked = f"{wording.references}\n{asked}" if references else asked
         else:
             asked = as_plain_text(f'Prompt: "{prompt}"\n{question}' if prompt and prompt not in question else question)
+        text = Template(getattr(wording, task)).substitute(self._fields, task=asked)
+        return f"{text}\n{wording.thinking}" if self.thinking else text
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
         fields = {
             "corners": self.convention.corners,
             "scale": self.convention.scale,
             "labels": as_plain_text(", ".join(self.labels)),
         }
-        parts = {
-            "error": Template(wording.error).substitute(fields),
-            "guide": Template(wording.guide).substitute(fields),
-        }
-        text = Template(getattr(wording, task)).substitute(fields | parts, task=asked)
-        return f"{text}\n{wording.thinking}" if self.thinking else text
+        return fields | {name: Template(getattr(self.wording, name)).substitute(fields) for name in ("error", "guide")}
 
     def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]:
         """A request and its right reply. With no explanation there is no thinking, since none may be invented."""
-        dialect = replace(self, thinking=self.thinking and bool(truth.explanation.strip()))
+        dialect = replace(self, thinking=False) if self.thinking and not truth.explanation.strip() else self
         task: Task = "judge" if truth.answer or truth.boxes else "verdict"
         return dialect.request(task, prompt, question, references), dialect.target(truth, size)
 

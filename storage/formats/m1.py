@@ -42,12 +42,12 @@ def _rows(export: Export, split: str) -> Iterator[dict[str, Any]]:
 
 
 def _row(export: Export, task: Literal["judge", "grounding"], item: Row[Any], truth: Truth) -> dict[str, Any]:
-    names = (*item.references, item.image)
+    paths = export.training_images(item)
     box = export.dialect.encode(truth.boxes[0].bbox, (item.width, item.height)) if truth.boxes else None
     return {
-        "problem": "<image>" * len(names)
+        "problem": "<image>" * len(paths)
         + export.dialect.request(task, item.prompt, item.question, len(item.references)),
-        "images": [picture(export.copied(export.training_image(name))) for name in names],
+        "images": [picture(export.copied(path)) for path in paths],
         "task": task.title(),
         "answer": {"bool": truth.answer, "bbox": box},
         "id": item.id,

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from sqlalchemy import Row
+
 from models.errors import RedmarkError
 from storage.records import Truth
 from storage.writing import Export
@@ -19,13 +21,12 @@ class Lesson(NamedTuple):
     about: dict[str, str]
 
 
-def _lessons(export: Export, image: Callable[[str], str]) -> Iterator[Lesson]:
+def _lessons(export: Export, images: Callable[[Row[Any]], list[str]]) -> Iterator[Lesson]:
     for item, truth in export.truths():
         request, reply = export.dialect.lesson(
             truth, (item.width, item.height), item.prompt, item.question, len(item.references)
         )
-        images = [image(name) for name in (*item.references, item.image)]
-        yield Lesson(export.split(item), images, request, reply, truth, {"id": item.id, "source": truth.source})
+        yield Lesson(export.split(item), images(item), request, reply, truth, {"id": item.id, "source": truth.source})
 
 
 def _messages(lesson: Lesson, reply: str) -> list[dict[str, str]]:
@@ -36,7 +37,7 @@ def _messages(lesson: Lesson, reply: str) -> list[dict[str, str]]:
 
 
 def write_trl(export: Export) -> None:
-    for lesson in _lessons(export, export.training_image):
+    for lesson in _lessons(export, export.training_images):
         content = [*({"type": "image"} for _ in lesson.images), {"type": "text", "text": lesson.request}]
         row: dict[str, Any] = {
             "prompt": [{"role": "user", "content": content}],
@@ -47,7 +48,7 @@ def write_trl(export: Export) -> None:
 
 def write_llama_factory(export: Export) -> None:
     splits = {}
-    for lesson in _lessons(export, export.training_image):
+    for lesson in _lessons(export, export.training_images):
         splits[lesson.split] = {
             "file_name": f"{lesson.split}.jsonl",
             "formatting": "sharegpt",
@@ -69,7 +70,7 @@ def write_ms_swift(export: Export) -> None:
         raise RedmarkError(
             "ms-swift writes boxes with x first, so it cannot train this convention: use the sft format."
         )
-    for lesson in _lessons(export, export.image):
+    for lesson in _lessons(export, export.images):
         reply = re.sub(r'(?<=\{"bbox": )\[[\d, ]+\]', "<bbox>", lesson.reply)
         reply = re.sub(r'(?<=<bbox>, "label": ")(?:[^"\\]|\\.)*', "<ref-object>", reply)
         boxes = lesson.truth.boxes

@@ -170,7 +170,7 @@ def _upkeep(studio: Studio, counts: Any) -> None:
             notify(f"{'Archived' if archived else 'Brought back'} {count:,} items.")
             return summary(visitor)
 
-        on(button.click, Role.ADMIN, archive, [search], [counts])
+        on(button.click, Role.ADMIN, archive, [search], [counts], show_progress="minimal")
 
     def check(visitor: Visitor) -> None:
         def work(job: Job) -> None:

@@ -63,7 +63,7 @@ def save(
     gold: float,
     minutes: float,
     shown_run: str,
-) -> None:
+) -> Any:
     lines = [line.partition(":") for line in labels.splitlines() if line.strip()]
     actions = {
         name.strip(): action.strip().lower() or DEFAULT_LABELS.get(name.strip(), "modify") for name, _, action in lines
@@ -78,6 +78,7 @@ def save(
         shown_run=shown_run or None,
     )
     notify("Saved. Open desks pick it up with their next item.")
+    return gr.skip()
 
 
 def build(studio: Studio, tab: Any) -> None:
@@ -132,6 +133,6 @@ def build(studio: Studio, tab: Any) -> None:
     fields = [labels, guidelines, overlap, blind, gold, minutes, shown_run]
     on(tab.select, Role.REVIEWER, report, outputs=[view], show_progress="minimal")
     on(tab.select, Role.REVIEWER, load, outputs=[for_admins, *fields, users])
-    on(save_button.click, Role.ADMIN, save, fields)
+    on(save_button.click, Role.ADMIN, save, fields, [view], show_progress="minimal")
     on(set_button.click, Role.ADMIN, set_account, [name, password, role], [users, password], in_demo=False)
     on(remove_button.click, Role.ADMIN, remove_account, [name], [users], in_demo=False)

@@ -128,6 +128,6 @@ def build(studio: Studio, tab: Any) -> None:
         on(trigger, Role.ADMIN, list_runs, outputs=[listing, name])
     then_watch(on(start_button.click, Role.ADMIN, start, [name, *form]), "verify")
     on(cancel_button.click, Role.ADMIN, cancel, [name])
-    on(archive_button.click, Role.ADMIN, toggle_archive, [name], [listing, name])
+    on(archive_button.click, Role.ADMIN, toggle_archive, [name], [listing, name], show_progress="minimal")
     for trigger in (try_button.click, prompt.submit):
         then_watch(on(trigger, Role.ADMIN, try_one, [image, prompt, *form]), "my-playground")

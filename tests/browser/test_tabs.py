@@ -292,3 +292,14 @@ def test_demo_visitors_each_get_the_examples_and_no_tab_overflows(serve, visit, 
         first.open_tab(name)
         first.wait_for_timeout(400)
         assert first.evaluate("document.documentElement.scrollWidth") <= width, name
+
+
+def test_every_failing_item_is_refined_from_the_page(workspace, serve, visit):
+    fill(workspace, [{"predictions": [predicted(False, A)]}, {"predictions": [predicted(True)]}])
+    tab = visit(f"{serve(ScriptedHost(ScriptedVerifier(fails(*A['bbox']), PASSES))).url}/#refine")
+    tab.button("Refine every failing item").click()
+    tab.button("Start or resume").click()
+    tab.says("1 items: 1 fixed")
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="Download repairs.zip").click()
+    assert {"report.html", "00001-i0/final.png"} <= set(zipfile.ZipFile(download.value.path()).namelist())

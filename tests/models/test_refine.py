@@ -169,3 +169,14 @@ def test_more_errors_are_never_better_and_a_failed_verification_is_tried_again(t
     loop.trace.correct(0, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
     finish(loop)
     assert loop.trace.passed and loop.trace.best == 2
+
+
+def test_other_models_that_take_a_loop_over_plan_and_rate_for_themselves(tmp_path):
+    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*BOX, p_false=0.6)), seeded_noise(), rounds=1)
+    loop.advance(), loop.advance()
+    sterner, painter = ScriptedVerifier(fails(*BOX, p_false=0.8), fails(*BOX, p_false=0.99)), seeded_noise()
+    sterner.settings, painter.name, painter.wording = {"verifier": "sterner"}, "other", lambda *_: "its own words"
+    loop.verifier, loop.generator = lambda: sterner, lambda: painter
+    finish(loop)
+    assert [job.text for job in painter.jobs] == ["its own words"]
+    assert loop.trace.best == 1 and {step.verifier for step in loop.trace.steps} == {"sterner"}

@@ -106,9 +106,15 @@ def test_sft_teaches_the_format_and_rl_then_raises_the_reward(workspace, redmark
 
 
 @pytest.mark.parametrize("method", ["sft", "rl"])
-def test_the_feature_cache_changes_no_loss_and_sees_each_picture_once(workspace, redmark, start, monkeypatch, method):
+def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, redmark, start, monkeypatch, method):
+    import torch
+    import trl
+    from safetensors.torch import load_file
     from transformers.models.qwen3_vl.modeling_qwen3_vl import Qwen3VLVisionModel
 
+    monkeypatch.setattr("models.hardware.training_dtype", lambda: torch.float32)  # bf16's rounding would hide a fault
+    # Random weights never write a reply that parses. This gives some groups an advantage and leaves others none.
+    monkeypatch.setattr("models.training.rewards.format_reward", lambda reply, thinking: float(len(reply.raw) % 2))
     redmark("synth", "--count", 4, "--size", 64)
     pictures, forward = [], Qwen3VLVisionModel.forward
     monkeypatch.setattr(
@@ -119,8 +125,13 @@ def test_the_feature_cache_changes_no_loss_and_sees_each_picture_once(workspace,
     shared = ["train", method, *start, "--epochs", 3, "--val", 0, "--batch-size", 4, "--rollouts", 2, "--max-tokens", 8]
     redmark(*shared, "--out", "cached")
     assert sum(pictures) == 4
+    monkeypatch.setattr("models.training.trainers.SparingGrpo", trl.GRPOTrainer)
     redmark(*shared, "--out", "stock", "--no-cache-features")
     assert sum(pictures) >= 4 + 12 and curve("cached", "loss") == pytest.approx(curve("stock", "loss"), abs=1e-4)
+    assert method == "sft" or 0.5 in curve("cached", "groups_with_advantage")
+    ours, stock = (load_file(f"{name}/adapter_model.safetensors") for name in ("cached", "stock"))
+    torch.testing.assert_close(ours, stock, rtol=0, atol=2e-6)
+    assert max(weight.abs().max() for name, weight in ours.items() if "lora_B" in name) > 2e-5  # they start at zero
     assert method == "sft" or {"format", "judge", "grounding"} <= {
         name for step in training.read_metrics(Path("cached")) for name in step
     }

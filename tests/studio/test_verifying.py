@@ -142,3 +142,10 @@ def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(
     servers.wait_for(lambda: items(workspace)["i0"].shown_run_pk)
     background.close()
     assert len(verifier.seen) == 3 and workspace.status()["runs"] == {"desk:scripted-2": 1}
+
+
+def test_a_run_gives_up_on_a_server_that_always_fails_and_keeps_the_failures(workspace, redmark, mock_server):
+    fill(workspace, [{}] * 200)
+    server = mock_server(lambda body: (422, {"error": {"message": "no thanks"}}))
+    ran = redmark("verify", "--run", "r", "--verifier", "openai:qwen3-vl", "--concurrency", 2, code=1)
+    assert "32 failures in a row" in ran.err and 32 <= workspace.status()["runs"]["r"] < 50 and server.requests

@@ -1,0 +1,40 @@
+import random
+
+from sqlalchemy import select
+
+from storage import review, runs, standing, tables, upkeep
+from tests.support.data import fill, items, predicted, said
+
+
+def test_the_quick_refreshes_leave_what_a_full_one_would(any_workspace):
+    workspace, draw = any_workspace, random.Random(0)
+    kinds, outcomes = ("answer", "answer", "skip", "review", "returned"), ("ok", "ok", "unparsed", "failed")
+    rows = [
+        {
+            "annotations": [
+                said(draw.random() < 0.5, annotator=draw.choice("abc"), kind=draw.choice(kinds))
+                for _ in range(draw.randrange(4))
+            ],
+            "predictions": [
+                predicted(True, run=run, status=draw.choice(outcomes), p_false=draw.choice((None, draw.random())))
+                for run in draw.sample("xyz", draw.randrange(4))
+            ],
+        }
+        for _ in range(120)
+    ]
+    fill(workspace, rows)
+    every = select(tables.items.c.pk)
+    review.send_to_queue(workspace, every.where(tables.items.c.pk % 5 == 0))
+    upkeep.archive_items(workspace, [f"i{index}" for index in range(0, 120, 7)], "", archived=True)
+    for change in (
+        lambda: workspace.configure(overlap=3),
+        lambda: workspace.configure(overlap=2),
+        lambda: workspace.configure(shown_run="y"),
+        lambda: runs.archive_run(workspace, "y", True),
+        lambda: runs.archive_run(workspace, "y", False),
+    ):
+        before = items(workspace)
+        change()
+        quick = items(workspace), workspace.tallies()
+        standing.refresh_all(workspace.database, every)
+        assert quick == (items(workspace), workspace.tallies()) and quick[0] != before
