@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -147,6 +148,11 @@ class ModelHost:
         except RedmarkError as error:
             self._problems[role] = str(error)
             raise
+
+    def warm_up(self) -> None:
+        """Loads both models in the background. A failure shows in the status."""
+        for load in (self.verifier, self.generator):
+            self.submit(partial(load, progress := Progress()), progress, urgent=False)
 
     def verify(
         self, verifier: Verifier, queries: Sequence[Query], progress: Progress, *, urgent: bool = False

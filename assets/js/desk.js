@@ -115,7 +115,7 @@ class Desk {
         "G",
         reported(() => this.#showGuidelines()),
       ),
-      button("Keys", "?", showHelp),
+      button("Keys", "?", showHelp, { class: "rm-keys" }),
     ];
     const toolbar = h(
       "div",

@@ -30,9 +30,7 @@ export async function mount(root, { tabs }) {
       h("form", { method: "post", action: "logout" }, `${me.name} (${me.role}) `, h("button", null, "Log out")),
     );
   if (me.demo)
-    root.firstChild.append(
-      h("span", { class: "rm-muted" }, "Demo: private to you, and deleted an hour after you leave"),
-    );
+    root.firstChild.append(h("span", { class: "rm-muted" }, "Private demo, deleted an hour after you leave"));
 
   addEventListener("hashchange", () => followAddress(allowed));
   document.addEventListener(

@@ -360,8 +360,8 @@ class Refine {
     const { steps, size } = this.#trace;
     const mode = this.#mode;
     [this.comparison.hidden, this.editor.stage.root.hidden] = [mode === "boxes", mode !== "boxes"];
-    const content =
-      mode !== "boxes" && (await (mode === "slider" ? slider : changeMap)(steps[0].image, step.image, size));
+    const view = { slider, changes: changeMap }[mode];
+    const content = await view?.(steps[0].image, step.image, size, step.edits[0]?.region);
     if (mode === this.#mode) fill(this.comparison, content);
   }
 }

@@ -67,7 +67,7 @@ class Review {
       searchBox((search) => change({ search })),
       h("span", { class: "rm-grow" }),
       this.count,
-      button("Keys", "?", showHelp),
+      button("Keys", "?", showHelp, { class: "rm-keys" }),
     );
     const gold = h(
       "label",
@@ -91,7 +91,7 @@ class Review {
     if (query !== this.#query) return;
     if (!items.length && query.page) return this.#load({ page: query.page - 1 });
     this.#items = items;
-    fill(this.count, `${waiting.toLocaleString()} need a decision`);
+    fill(this.count, `${waiting.toLocaleString()} to decide`);
     const row = (item) =>
       h(
         "li",

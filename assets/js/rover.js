@@ -80,7 +80,7 @@ class Rover {
       Object.values(this.views),
       h("span", { class: "rm-grow" }),
       sendButton,
-      button("Keys", "?", showHelp),
+      button("Keys", "?", showHelp, { class: "rm-keys" }),
     );
     this.body = h("div", { hidden: true }, toolbar, this.outputs, this.tables);
     const examples =

@@ -29,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     for name, value in (
         ("GRADIO_ANALYTICS_ENABLED", "False"),
+        ("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000000"),  # or each event has pandas sum up all earlier ones
         ("HF_HUB_DISABLE_TELEMETRY", "1"),
         ("HF_HUB_VERBOSITY", "error"),
         ("TRANSFORMERS_VERBOSITY", "error"),

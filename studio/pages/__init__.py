@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
+from gradio_client.utils import is_http_url_like
 
 from storage.accounts import Role
 from studio.pages import api, data, refine, rover, team, train, verify
@@ -34,8 +35,20 @@ TABS: dict[str, tuple[Role, Callable[[Studio, Any], None]]] = {
 }
 
 
+def _refuse_urls(block: Any) -> None:
+    """Gradio downloads a URL that is given as a file, to any input and at any size."""
+    take = block.async_move_resource_to_block_cache
+
+    async def take_upload(source: Any) -> Any:
+        if is_http_url_like(str(source)):
+            raise gr.Error("The demo takes uploaded files, not addresses.", print_exception=False)
+        return await take(source)
+
+    block.async_move_resource_to_block_cache = take_upload
+
+
 def build_page(studio: Studio) -> gr.Blocks:
-    cache_seconds = 300 if studio.access.demo else _CACHE_SECONDS
+    cache_seconds = demo.CACHE_SECONDS if studio.access.demo else _CACHE_SECONDS
     with gr.Blocks(
         title="Redmark", analytics_enabled=False, fill_width=True, delete_cache=(cache_seconds, cache_seconds)
     ) as page:
@@ -49,5 +62,8 @@ def build_page(studio: Studio) -> gr.Blocks:
         if studio.zero_gpu:
             claims = Widget("gpu").change
             on(claims, Role.REVIEWER, studio.run_parked, trigger_mode="multiple", concurrency_limit=demo.MAX_JOBS)
+    if studio.access.demo:
+        for block in page.blocks.values():
+            _refuse_urls(block)
     page.queue(max_size=256, api_open=False)
     return page

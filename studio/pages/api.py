@@ -31,6 +31,11 @@ def build(studio: Studio) -> None:
             raise RedmarkError(job.error or job.summary)
         return job.data
 
+    def sent(visitor: Visitor, path: Path) -> str:
+        if studio.access.demo:
+            studio.access.demo.charge(visitor.workspace, path.stat().st_size)
+        return str(path)
+
     def add_items(visitor: Visitor, files: list[str] | None, prompt: str) -> Any:
         form = {"default_prompt": prompt or ""}
         return finished(
@@ -68,18 +73,20 @@ def build(studio: Studio) -> None:
                 job.progress,
                 lambda: loops.save_loop(workspace, loop, trace.model_dump()),
             )
-            return str(job.folder / "final.png"), refining.write_files(trace, workspace.images, job.folder)
+            written = refining.write_files(trace, workspace.images, job.folder)
+            return sent(visitor, job.folder / "final.png"), written
 
         return finished(visitor, "refine", work)
 
     def export(visitor: Visitor, name: str, model: str, val: float) -> Any:
         visitor.require(Role.ADMIN, in_demo=not model)
+        visitor.require_export_room(name)
 
         def work(job: Job, _: ModelHost) -> str:
             transfer.export(
                 visitor.workspace, name, job.folder / "export", job.progress, model=model or None, val_share=val
             )
-            return str(transfer.zipped(job.folder / "export", job.progress))
+            return sent(visitor, transfer.zipped(job.folder / "export", job.progress))
 
         return finished(visitor, "export", work)
 

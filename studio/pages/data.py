@@ -133,6 +133,7 @@ def _export_column(studio: Studio) -> None:
 
     def start(visitor: Visitor, chosen: str, spec: str, boxes: str, share: float, words: str, run_name: str) -> None:
         visitor.require(Role.ADMIN, in_demo=not spec.strip())
+        visitor.require_export_room(chosen)
         options = VerifierOptions(convention=None if boxes == _FROM_MODEL else boxes)
 
         def work(job: Job) -> None:

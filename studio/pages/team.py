@@ -91,11 +91,13 @@ def build(studio: Studio, tab: Any) -> None:
                     label="Labels",
                     info="One a line, with its usual action: add, delete or modify. The first ten get the digit keys.",
                     lines=10,
+                    min_width=240,
                 )
                 guidelines = gr.Textbox(
                     label="Guidelines",
                     info="Annotators open these with G. Say what counts as an error, and how to box it.",
                     lines=10,
+                    min_width=240,
                 )
             with gr.Row():
                 overlap = gr.Number(label="Annotators an item", precision=0, min_width=120)

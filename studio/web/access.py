@@ -10,7 +10,7 @@ from models.errors import RedmarkError
 from storage import accounts
 from storage.accounts import Role
 from storage.workspace import Workspace
-from studio.web.demo import DemoWorkspaces, require_room
+from studio.web.demo import DemoWorkspaces, require_export_room, require_room
 
 LOCAL_NAME = "local"
 _FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed
@@ -35,6 +35,10 @@ class Visitor:
     def require_room(self) -> None:
         if self.demo:
             require_room(self.workspace)
+
+    def require_export_room(self, name: str) -> None:
+        if self.demo:
+            require_export_room(self.workspace, name)
 
     def require(self, role: Role, *, in_demo: bool = True) -> None:
         if not self.role.includes(role):

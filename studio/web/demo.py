@@ -6,10 +6,12 @@ import shutil
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from models.errors import RedmarkError
+from storage.records import item_pages
 from storage.workspace import DATABASE_FILE, Workspace
 from studio.transfer import import_examples
 
@@ -20,6 +22,9 @@ MAX_UPLOAD_BYTES = 20 * 2**20
 MAX_ITEMS = 200
 MAX_PIXELS = 2048 * 2048
 MAX_JOBS = 16  # of all visitors together
+# Gradio keeps a copy of what passes through it, and has one queue for everybody.
+CACHE_SECONDS = 300  # it clears files this old, this often
+MAX_GRADIO_BYTES, MAX_GRADIO_CALLS = 2 * MAX_BYTES, 200  # a visitor, in twice that time; in a minute
 _CROWDED_IDLE_SECONDS = 300  # when every place is taken, one this idle is given away
 
 
@@ -30,6 +35,7 @@ class DemoWorkspaces:
         with Workspace(self._seed) as seed:
             import_examples(seed)
         self._visits: dict[str, tuple[Workspace, float]] = {}
+        self._spent: defaultdict[Workspace, list[tuple[float, int]]] = defaultdict(list)  # when, and the bytes
         self._lock = threading.Lock()
         self.on_expiry: list[Callable[[Workspace], None]] = []
 
@@ -57,9 +63,21 @@ class DemoWorkspaces:
             self._visits[token] = (workspace, time.monotonic())
             return token
 
+    def charge(self, workspace: Workspace, size: int) -> None:
+        """For one request to Gradio, or one file that it sends back."""
+        now = time.monotonic()
+        recent = [entry for entry in self._spent[workspace] if now - entry[0] < 2 * CACHE_SECONDS]
+        if (
+            size + sum(spent for _, spent in recent) > MAX_GRADIO_BYTES
+            or sum(now - at < 60 for at, _ in recent) >= MAX_GRADIO_CALLS
+        ):
+            raise RedmarkError("That is more than the demo takes from one visitor at a time. Wait a few minutes.")
+        self._spent[workspace] = [*recent, (now, size)]
+
     def _expire(self, idle_seconds: float) -> None:
         for token in [token for token, (_, seen) in self._visits.items() if time.monotonic() - seen > idle_seconds]:
             workspace, _ = self._visits.pop(token)
+            self._spent.pop(workspace, None)
             for forget in self.on_expiry:
                 forget(workspace)
             workspace.close()
@@ -82,3 +100,13 @@ def require_room(workspace: Workspace) -> None:
         raise RedmarkError(
             f"A demo workspace holds {MAX_BYTES >> 20} MB, and yours is full. You can still download your work."
         )
+
+
+def require_export_room(workspace: Workspace, name: str) -> None:
+    """Parquet holds a copy of the picture in every row, so one upload with many prompts can become gigabytes."""
+    if name not in ("m1", "hub"):
+        return
+    with workspace.read() as connection:
+        pictures = [one for page in item_pages(connection) for item in page for one in (item.image, *item.references)]
+    if sum(workspace.images.path(picture).stat().st_size for picture in pictures) > MAX_BYTES:
+        raise RedmarkError(f"As {name}, your items are too large for the demo: export them as jsonl.")

@@ -79,6 +79,10 @@ class Gate:
             and not path.startswith(_FOR_ANNOTATORS)
         ):
             raise Forbidden("That needs the reviewer role.")
+        if access.demo and request.method == "POST" and not path.startswith("/redmark/"):
+            if "transfer-encoding" in headers:
+                raise Forbidden("A request to the demo must state its length.")
+            access.demo.charge(visitor.workspace, int(headers.get("content-length", 0)))
         request.scope["visitor"] = visitor
         return None
 

@@ -52,6 +52,7 @@ def to_queue(call: Call, chosen: gallery.Slice) -> int:
 @routes.on("POST", "/inspect/export", Role.ADMIN)
 def export(call: Call, chosen: gallery.Slice, name: str) -> None:
     workspace = call.visitor.workspace
+    call.visitor.require_export_room(name)
     with workspace.read() as connection:
         where = [items.c.pk.in_(gallery.members(connection, chosen).correlate(None))]
 

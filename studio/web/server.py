@@ -84,6 +84,8 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
         signal.signal(number, lambda *_: stopped.set())
     page = launch(studio, host, port, share=share, open_browser=open_browser)
     print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
+    if studio.access.demo:  # so that the first visitor's repair does not wait for a download
+        studio.host.warm_up()
     while not stopped.wait(1):  # with no time-out, Windows would not deliver Ctrl+C
         pass
     page.close(verbose=False)

@@ -204,3 +204,24 @@ def test_demo_visitors_are_kept_apart_limited_and_forgotten(serve, tmp_path, mon
     folders = [workspace.folder for workspace, _ in studio.access.demo._visits.values()]
     monkeypatch.setattr(demo, "IDLE_SECONDS", -1)
     assert httpx.get(image, cookies=one.cookies).status_code == 401 and not any(folder.exists() for folder in folders)
+
+
+def test_a_demo_visitor_cannot_fill_the_disk_or_the_queue(serve, tmp_path, monkeypatch):
+    studio = serve(demo=True)
+    one, other = (Client(studio.url, auth=("", ""), verbose=False, download_files=tmp_path) for _ in range(2))
+    with pytest.raises(AppError, match="not addresses"):
+        one.predict(image=handle_file(f"{studio.url}/favicon.ico"), prompt="x", api_name="/verify")
+
+    monkeypatch.setattr(demo, "MAX_BYTES", 1000)
+    with pytest.raises(AppError, match="too large for the demo"):
+        one.predict(format="hub", api_name="/export")
+
+    def upload(client, size):
+        return httpx.post(f"{studio.url}/gradio_api/upload", files={"files": b"x" * size}, cookies=client.cookies)
+
+    monkeypatch.setattr(demo, "MAX_GRADIO_BYTES", 100_000)
+    assert [upload(client, 60_000).status_code for client in (one, one, other)] == [200, 503, 200]
+    with pytest.raises(AppError, match="Wait a few minutes"):
+        one.predict(format="jsonl", api_name="/export")
+    monkeypatch.setattr(demo, "MAX_GRADIO_CALLS", 3)
+    assert [upload(other, 1).status_code for _ in range(3)] == [200, 200, 503]

@@ -34,21 +34,23 @@ export function editPictures(edit, image, size) {
   );
 }
 
-export function slider(before, after, [width, height]) {
+/** It starts at the middle of `region`, where the two differ. */
+export function slider(before, after, [width, height], region = [0, 0, width, height]) {
+  const start = Math.round((50 * (region[0] + region[2])) / width);
   const front = h("img", { src: source(before), alt: "Before" });
   const oninput = () => frame.style.setProperty("--at", `${range.value}%`);
   const range = h("input", {
     type: "range",
     min: 0,
     max: 100,
-    value: 50,
+    value: start,
     step: 0.5,
     "aria-label": "Before and after",
     oninput,
   });
   const frame = h(
     "div",
-    { class: "rm-slider", style: `--at:50%;--ratio:${width / height}` },
+    { class: "rm-slider", style: `--at:${start}%;--ratio:${width / height}` },
     h("img", { src: source(after), alt: "After" }),
     front,
     range,
