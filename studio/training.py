@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from models.errors import RedmarkError
 from models.progress import Progress
-from models.training.settings import Example, TrainingSettings
+from models.training.settings import METRICS, Example, TrainingSettings
 from models.verifiers.base import VerifierOptions
 from models.verifiers.checkpoints import CARD, ENDPOINT_PREFIX, read_checkpoint
 from storage.records import item_pages
@@ -105,7 +105,7 @@ def train(
 def read_metrics(out: Path) -> list[dict[str, float]]:
     """One entry a step. A step that a resumed run did again counts once."""
     steps: dict[int, dict[str, float]] = {}
-    path = out / "metrics.jsonl"
+    path = out / METRICS
     for line in path.read_text().splitlines() if path.exists() else ():
         if line.endswith("}"):
             figures = json.loads(line)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from models.verdict import Judgement, Size
 
+METRICS = "metrics.jsonl"  # in a run's folder: a line for each step
 Objective = Literal["decoupled", "joint", "judge-only"]
 BoxReward = Literal["gate", "iou", "point"]
 Count = Annotated[int, Field(ge=1)]

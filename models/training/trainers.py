@@ -1,17 +1,14 @@
 """TRL's SFT and GRPO trainers, set up as the paper has them."""
 
-import json
 import math
-import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoConfig, AutoModelForImageTextToText, TrainerCallback, set_seed
+from transformers import AutoConfig, AutoModelForImageTextToText, set_seed
 from transformers.trainer_callback import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
@@ -21,14 +18,13 @@ from models.loading import loading
 from models.progress import Progress
 from models.training import rewards, rows
 from models.training.feature_cache import cache_features
+from models.training.scoring import reward_functions
 from models.training.settings import Example, TrainingSettings
-from models.verdict import Verdict
+from models.training.watcher import Watcher
 from models.verifiers.checkpoints import Checkpoint
 from models.verifiers.local import load_processor
-from models.verifiers.replies import parse_reply
 from models.verifiers.wording import Dialect
 
-METRICS = "metrics.jsonl"
 _CHECKPOINTS = 10  # a run
 _WORKING_GIB = 2
 
@@ -68,36 +64,6 @@ def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
     return get_peft_model(model, LoraConfig(r=settings.rank, lora_alpha=2 * settings.rank, target_modules=targets))
 
 
-def _reward_functions(dialect: Dialect, settings: TrainingSettings) -> list[Callable[..., list[float | None]]]:
-    """One for the format and one for each task, so that each has a curve. None means that a row is another task's."""
-
-    def scorer(name: str, score: Callable[[Verdict, Any], float]) -> Callable[..., list[float | None]]:
-        def reward(completions: list[Any], task: list[str], example: list[str], **_: Any) -> list[float | None]:
-            scores: list[float | None] = []
-            for completion, kind, one in zip(completions, task, map(Example.model_validate_json, example), strict=True):
-                decode = partial(dialect.convention.decode, size=one.size, seen=dialect.sent_size(one.size))
-                scores.append(
-                    score(parse_reply(completion[0]["content"] or "", decode), one.truth)
-                    if name in ("format", kind)
-                    else None
-                )
-            return scores
-
-        reward.__name__ = name
-        return reward
-
-    tasks: dict[str, Callable[[Verdict, Any], float]] = {
-        "judge": rewards.judge_reward,
-        "grounding": partial(rewards.grounding_reward, kind=settings.box_reward),
-        "joint": partial(rewards.joint_reward, kind=settings.box_reward),
-    }
-    used = {"decoupled": ("judge", "grounding"), "judge-only": ("judge",), "joint": ("joint",)}[settings.objective]
-    return [
-        scorer("format", lambda reply, _: rewards.format_reward(reply, thinking=dialect.thinking)),
-        *(scorer(name, tasks[name]) for name in used),
-    ]
-
-
 class SparingGrpo(GRPOTrainer):  # type: ignore[misc]
     """With no KL term, a reply with no advantage adds nothing to the loss, so it is left out of both passes."""
 
@@ -109,48 +75,6 @@ class SparingGrpo(GRPOTrainer):  # type: ignore[misc]
             for name, value in inputs.items()
         }
         return super().compute_loss(model, fewer, *arguments, **options)
-
-
-class _Watcher(TrainerCallback):  # type: ignore[misc]
-    """Writes each step's figures for the page to plot, and turns a stop into a checkpoint."""
-
-    def __init__(self, out: Path, progress: Progress) -> None:
-        self.path, self.progress = out / METRICS, progress
-
-    def on_train_begin(self, *_: Any, **__: Any) -> None:
-        self.began = time.monotonic()
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        stopping = torch.tensor(int(self.progress.stopping), device=args.device)
-        if torch.distributed.is_initialized():  # every process must stop at the same step
-            torch.distributed.all_reduce(stopping)
-        if stopping:
-            self.progress.stopping = control.should_save = control.should_training_stop = True
-        else:
-            self.progress.update("Training", state.global_step, state.max_steps)
-
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
-        figures = {
-            key.removeprefix("rewards/").removesuffix("/mean"): value
-            for key, value in logs.items()
-            if key in ("loss", "eval_loss", "reward") or (key.startswith("rewards/") and key.endswith("/mean"))
-        }
-        if "frac_reward_zero_std" in logs:
-            figures["groups_with_advantage"] = 1 - logs["frac_reward_zero_std"]
-        if figures and state.is_world_process_zero:
-            finite = {name: value for name, value in figures.items() if value is not None and math.isfinite(value)}
-            with self.path.open("a") as file:
-                file.write(
-                    json.dumps(
-                        {
-                            "step": state.global_step,
-                            "steps": state.max_steps,
-                            "seconds": round(time.monotonic() - self.began, 2),
-                            **finite,
-                        }
-                    )
-                    + "\n"
-                )
 
 
 def train(
@@ -206,7 +130,7 @@ def train(
             processing_class=processor,
         )
     else:
-        scorers = _reward_functions(dialect, settings)
+        scorers = reward_functions(dialect, settings)
         config = GRPOConfig(
             **shared,
             # DAPO: a higher upper clip, no KL term, and a loss by token.
@@ -230,7 +154,7 @@ def train(
             processing_class=processor,
         )
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Watcher(out, progress))
+    trainer.add_callback(Watcher(out, progress))
     try:
         trainer.train(resume_from_checkpoint=_resumable(out / "checkpoints"))
     except RuntimeError as error:

@@ -1,0 +1,55 @@
+"""What a trainer tells the page, and how it is stopped."""
+
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainerCallback
+
+from models.progress import Progress
+from models.training.settings import METRICS
+
+
+class Watcher(TrainerCallback):  # type: ignore[misc]
+    """Writes each step's figures for the page to plot, and turns a stop into a checkpoint."""
+
+    def __init__(self, out: Path, progress: Progress) -> None:
+        self.path, self.progress = out / METRICS, progress
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.began = time.monotonic()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        stopping = torch.tensor(int(self.progress.stopping), device=args.device)
+        if torch.distributed.is_initialized():  # every process must stop at the same step
+            torch.distributed.all_reduce(stopping)
+        if stopping:
+            self.progress.stopping = control.should_save = control.should_training_stop = True
+        else:
+            self.progress.update("Training", state.global_step, state.max_steps)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        figures = {
+            key.removeprefix("rewards/").removesuffix("/mean"): value
+            for key, value in logs.items()
+            if key in ("loss", "eval_loss", "reward") or (key.startswith("rewards/") and key.endswith("/mean"))
+        }
+        if "frac_reward_zero_std" in logs:
+            figures["groups_with_advantage"] = 1 - logs["frac_reward_zero_std"]
+        if figures and state.is_world_process_zero:
+            finite = {name: value for name, value in figures.items() if value is not None and math.isfinite(value)}
+            with self.path.open("a") as file:
+                file.write(
+                    json.dumps(
+                        {
+                            "step": state.global_step,
+                            "steps": state.max_steps,
+                            "seconds": round(time.monotonic() - self.began, 2),
+                            **finite,
+                        }
+                    )
+                    + "\n"
+                )
