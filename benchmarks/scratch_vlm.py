@@ -5,11 +5,11 @@ import json
 import torch
 from transformers import AutoModelForImageTextToText
 
-from models.synth.shapes import PAINTS, SHAPES
+from models.synth.shapes import PAINTS, PLACES, SHAPES
 from tests.support import tiny_vlms
 
 # A model that learns from nothing has no use for instructions or role names, and they would be most of its tokens.
-WORDING = 'task = "$prompt"\njudge = "$task"\nverdict = "$task"\ngrounding = "where $task"'
+WORDING = 'task = "$prompt"\njudge = "$task"\nverdict = "$task"\ngrounding = "where $task"\nthinking = ""'
 _TEMPLATE = (
     "{% for m in messages %}{% for part in m.content %}"
     "{% if part.type == 'image' %}<|vision_start|><|image_pad|><|vision_end|>{% else %}{{ part.text }}{% endif %}"
@@ -18,13 +18,16 @@ _TEMPLATE = (
 _PHRASES = [
     *('{"answer":', ', "errors": [{"bbox": [', '], "label": "', '", "action": "modify", "fix": "', '"}]}'),
     *(', "errors": []}', ", ", " and ", "attribute", "wrong_object", "where "),
+    *("<thinking>", "</thinking>", ", as asked.", ", not asked for."),
+    *(f"{space}{place}: " for place in PLACES for space in ("", " ")),
+    *map(str, range(10, 65)),
     *(f"a {paint}" for paint in PAINTS),
     *(f" {shape}" for shape in SHAPES),
 ]
 
 
 def save(folder):
-    """Qwen3-VL's architecture, with a token for each word and digit. Returns the number of parameters."""
+    """Qwen3-VL's architecture, with a token for each phrase and coordinate. Returns the number of parameters."""
     both = {"hidden_size": 128, "intermediate_size": 384, "initializer_range": 0.05}
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [6, 5, 5]}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 4, "head_dim": 32}

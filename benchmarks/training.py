@@ -68,21 +68,18 @@ def speed(folder):
 
 def ablation(folder):
     if not (folder / "scratch").exists():
-        redmark(folder, "synth --count 40000 --size 64")
+        redmark(folder, "synth --count 20000 --size 64 --seed 1")
         (folder / "terse.toml").write_text(scratch_vlm.WORDING)
         report("model from scratch", parameters=scratch_vlm.save(folder / "scratch"))
-    shared, dialect = "--full --val 0.025 --max-tokens 24 --compare", "--wording terse.toml --convention pixels"
-    for start, out, budget in (
-        ("scratch", "sft", "--epochs 4 --learning-rate 1.5e-3"),
-        ("sft", "sft-more", "--epochs 3 --learning-rate 1.2e-3 --seed 1"),
-    ):
-        result = redmark(folder, f"train sft --model {start} --out {out} --batch-size 32 {dialect} {budget} {shared}")
-        report(out, **scores(result["after"]), seconds=read_metrics(folder / out)[-1]["seconds"])
-    budget = "--steps 200 --batch-size 128 --learning-rate 5e-5"
+    shared, budget = "--full --val 0.05 --max-tokens 32 --compare", "--epochs 3 --batch-size 32 --learning-rate 1.5e-3"
+    dialect = "--wording terse.toml --convention pixels --thinking"
+    result = redmark(folder, f"train sft --model scratch --out sft {dialect} {budget} {shared}")
+    report("SFT", **scores(result["after"]), seconds=read_metrics(folder / "sft")[-1]["seconds"])
+    budget = "--steps 150 --batch-size 128 --learning-rate 2e-5"
     for seed in range(3):
         for objective in ("judge-only", "joint", "decoupled"):
             out, chosen = f"{objective}-{seed}", f"--objective {objective} --seed {seed}"
-            result = redmark(folder, f"train rl --model sft-more --out {out} {chosen} {budget} {shared}")
+            result = redmark(folder, f"train rl --model sft --out {out} {chosen} {budget} {shared}")
             steps = read_metrics(folder / out)
             useful = fmean(step["groups_with_advantage"] for step in steps)
             report(objective, seed=seed, **scores(result["after"]), with_advantage=useful, seconds=steps[-1]["seconds"])

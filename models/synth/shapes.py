@@ -11,6 +11,7 @@ from models.verdict import Box, Region
 SHAPES = ("circle", "square", "triangle")
 PAINTS = ("red", "green", "blue", "yellow", "purple")
 _CELLS = 2  # a side; each shape has a cell to itself
+PLACES = ("Top left", "Bottom left", "Top right", "Bottom right")
 
 
 def draw_scene(draw: random.Random, side: int = 256) -> Sample:
@@ -21,7 +22,8 @@ def draw_scene(draw: random.Random, side: int = 256) -> Sample:
     *others, last = (f"a {paint} {shape}" for paint, shape in asked)
     prompt = f"{', '.join(others)} and {last}" if others else last
 
-    boxes = [_place(draw, cell, side) for cell in draw.sample(range(_CELLS**2), count)]
+    cells = draw.sample(range(_CELLS**2), count)
+    boxes = [_place(draw, cell, side) for cell in cells]
     drawn, error = list(asked), None
     if draw.random() < 0.5:
         index = draw.randrange(count)
@@ -42,7 +44,11 @@ def draw_scene(draw: random.Random, side: int = 256) -> Sample:
             canvas.polygon([(x1, bottom), ((x1 + right) // 2, y1), (right, bottom)], colour)
         else:
             (canvas.ellipse if shape == "circle" else canvas.rectangle)((x1, y1, right, bottom), colour)
-    return Sample(image, prompt, error)
+    seen = (
+        f"{PLACES[cell]}: a {paint} {shape}, {'as asked' if (paint, shape) in asked else 'not asked for'}."
+        for cell, (paint, shape) in sorted(zip(cells, drawn, strict=True))
+    )
+    return Sample(image, prompt, error, " ".join(seen))
 
 
 def _place(draw: random.Random, cell: int, side: int) -> Box:

@@ -1,4 +1,5 @@
 import random
+import re
 from collections import Counter
 
 import numpy as np
@@ -60,7 +61,8 @@ def test_decoupled_rows_are_balanced_and_one_and_a_half_times_as_many():
 
 def test_drawn_scenes_have_exact_truth_and_no_tell_in_the_prompt():
     scenes = [draw_scene(random.Random(seed), 96) for seed in range(400)]
-    for image, prompt, error in scenes:
+    for image, prompt, error, explanation in scenes:
+        assert explanation.count(":") == prompt.count("a ") and explanation.count("not asked") == bool(error)
         shown = {name for name, colour in COLOURS.items() if (np.asarray(image) == colour.rgb).all(-1).any()} - {
             "white"
         }
@@ -68,5 +70,7 @@ def test_drawn_scenes_have_exact_truth_and_no_tell_in_the_prompt():
         if error:
             inside = np.asarray(image.crop(error.bbox)) != image.getpixel((0, 0))
             assert inside.any((0, 2)).all() and inside.any((1, 2)).mean() > 0.95 and error.fix in prompt
+            place = f"{'Top' if error.bbox.y1 < 48 else 'Bottom'} {'left' if error.bbox.x1 < 48 else 'right'}"
+            assert re.search(rf"{place}: a \w+ \w+, not asked", explanation)
     for words in (3, 7, 10):
-        assert 0.35 < np.mean([error is None for _, prompt, error in scenes if len(prompt.split()) == words]) < 0.65
+        assert 0.35 < np.mean([error is None for _, prompt, error, _ in scenes if len(prompt.split()) == words]) < 0.65
