@@ -42,11 +42,17 @@ def scores(result):
 
 
 def sft(folder):
-    redmark(folder, "synth --count 600")
-    budget = "--epochs 2 --batch-size 4 --learning-rate 5e-4"
-    result = redmark(folder, f"train sft --model {SMOLVLM} --out smol {budget} --val 0.17 --max-tokens 80 --compare")
-    for when in ("before", "after"):
-        report(f"SmolVLM-256M {when} SFT", trained_on=result["trained_on"], **scores(result[when]))
+    """With the default request and no thinking; then with a short request, and the scenes' explanations as thoughts."""
+    (folder / "short.toml").write_text('judge = "$task"\ngrounding = "$task Where is the error?"')
+    for out, workspace, count, budget in (
+        ("smol", "workspace", 600, "--batch-size 4 --max-tokens 80"),
+        ("smol-thinking", "thinking", 380, "--batch-size 2 --max-tokens 120 --thinking --wording short.toml"),
+    ):
+        redmark(folder, f"synth --count {count}", workspace)
+        line = f"train sft --model {SMOLVLM} --out {out} --epochs 2 --learning-rate 5e-4 {budget} --val 0.17 --compare"
+        result = redmark(folder, line, workspace)
+        for when in ("before", "after"):
+            report(f"{out} {when} SFT", trained_on=result["trained_on"], **scores(result[when]))
 
 
 def speed(folder):

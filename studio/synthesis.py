@@ -80,7 +80,11 @@ def _record(sample: Sample, source: Row[Any] | None, method: Method, item_id: st
         assert source
         image = pictures.adopt(source.image, (source.width, source.height))
     truth = Annotation(
-        annotator="synth", source="script", answer=sample.error is None, boxes=[sample.error] if sample.error else [], explanation=sample.explanation
+        annotator="synth",
+        source="script",
+        answer=sample.error is None,
+        boxes=[sample.error] if sample.error else [],
+        explanation=sample.explanation,
     )
     meta = {"synthetic": method} | ({SOURCE_IMAGE: source.meta.get(SOURCE_IMAGE, source.image)} if source else {})
     return Record(id=item_id, image=image, prompt=sample.prompt, meta=meta, annotations=[truth])

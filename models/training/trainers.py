@@ -1,6 +1,7 @@
 """TRL's SFT and GRPO trainers, set up as the paper has them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from models.training.feature_cache import cache_features
 from models.training.scoring import reward_functions
 from models.training.settings import Example, TrainingSettings
 from models.training.watcher import Watcher
+from models.verifiers.base import Picture
 from models.verifiers.checkpoints import Checkpoint
 from models.verifiers.local import load_processor
 from models.verifiers.wording import Dialect
@@ -65,15 +67,23 @@ def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
 
 
 class SparingGrpo(GRPOTrainer):  # type: ignore[misc]
-    """With no KL term, a reply with no advantage adds nothing to the loss, so it is left out of both passes."""
+    """With no KL term and one update a batch, the loss is linear in the advantages, so many replies need no pass.
+
+    One with no advantage is dropped. Identical ones, such as a group's passes, become one with their advantages summed.
+    """
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *arguments: Any, **options: Any) -> Any:
-        # One always stays, because the processes wait for each other's gradients.
-        kept = inputs["advantages"].nonzero()[:, 0].tolist() or [0]
+        twins = defaultdict(list)
+        # One row always stays, because the processes wait for each other's gradients.
+        for row in inputs["advantages"].nonzero()[:, 0].tolist() or [0]:
+            tokens = (tuple(inputs[name][row].tolist()) for name in ("prompt_ids", "completion_ids", "completion_mask"))
+            twins[*tokens, *(Picture.of(image).key for image in inputs["images"][row])].append(row)
+        kept = [same[0] for same in twins.values()]
         fewer = {
             name: [value[row] for row in kept] if isinstance(value, list) else value[kept] if value.ndim else value
             for name, value in inputs.items()
         }
+        fewer["advantages"] = torch.stack([inputs["advantages"][same].sum() for same in twins.values()])
         return super().compute_loss(model, fewer, *arguments, **options)
 
 

@@ -2,8 +2,10 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from zlib import crc32
 
 import pytest
 from PIL import Image
@@ -113,8 +115,11 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     from transformers.models.qwen3_vl.modeling_qwen3_vl import Qwen3VLVisionModel
 
     monkeypatch.setattr("models.hardware.training_dtype", lambda: torch.float32)  # bf16's rounding would hide a fault
-    # Random weights never write a reply that parses. This gives some groups an advantage and leaves others none.
-    monkeypatch.setattr("models.training.rewards.format_reward", lambda reply, thinking: float(len(reply.raw) % 2))
+    # Random weights never write a reply that parses. This gives replies that repeat, and groups with no advantage.
+    monkeypatch.setattr("models.training.trainers.GRPOConfig", partial(trl.GRPOConfig, top_k=2))
+    monkeypatch.setattr(
+        "models.training.rewards.format_reward", lambda reply, thinking: float(crc32(reply.raw.encode()) % 2)
+    )
     redmark("synth", "--count", 4, "--size", 64)
     pictures, forward = [], Qwen3VLVisionModel.forward
     monkeypatch.setattr(
@@ -122,7 +127,7 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
         "forward",
         lambda self, *given, **named: pictures.append(len(named["grid_thw"])) or forward(self, *given, **named),
     )
-    shared = ["train", method, *start, "--epochs", 3, "--val", 0, "--batch-size", 4, "--rollouts", 2, "--max-tokens", 8]
+    shared = ["train", method, *start, "--epochs", 3, "--val", 0, "--batch-size", 8, "--rollouts", 4, "--max-tokens", 2]
     redmark(*shared, "--out", "cached")
     assert sum(pictures) == 4
     monkeypatch.setattr("models.training.trainers.SparingGrpo", trl.GRPOTrainer)
