@@ -121,6 +121,7 @@ class Refine {
     document.body.classList.toggle("rm-in-loop", Boolean(loop));
     this.editor.close();
     if (!loop) return this.#drawPicker();
+    this.step.disabled = this.run.disabled = true; // until the loop has loaded, or a quick click would be lost
     try {
       this.#watch(await call(`loops/${loop}`));
     } catch (error) {
