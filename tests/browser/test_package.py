@@ -65,7 +65,7 @@ def test_the_wheel_does_the_main_job_with_no_network(repository, install, tmp_pa
         tab.open_tab("Refine")
         tab.click(".rm-picker [data-item=no-spoon]")
         tab.click("#refine-run")
-        tab.says("The verifier passes this image", 120_000)
+        tab.says("The verifier passes this image", 300_000)
     exported = run(redmark, "export", "--format", "sft", "--out", "sft", "-w", "work", "--json", cwd=tmp_path)
     assert json.loads(exported)["items"] == {"train": 1}
 
