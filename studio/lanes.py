@@ -8,7 +8,7 @@ from models.errors import RedmarkError
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
-_GIVE_UP_AFTER = 32  # failures in a row with one cause: the model is at fault, not the items
+_GIVE_UP_AFTER = 32  # failures in a row: the model is at fault, not the items
 
 
 class Lanes(Generic[Batch, Result]):
@@ -35,9 +35,9 @@ class Lanes(Generic[Batch, Result]):
         done = wait(started, seconds).done
         return [(self.flying[future], future.result()) for future in done if not future.exception()]
 
-    def count(self, failure: str | None) -> None:
-        """Takes each item's outcome, and raises where carrying on is pointless."""
-        self._failures = 0 if failure is None else self._failures + 1 if failure == self._cause else 1
-        self._cause = failure or ""
+    def count(self, failure: str | None, cause: str = "") -> None:
+        """Takes each item's outcome, and raises where carrying on is pointless. A new `cause` starts a new row."""
+        self._failures = 0 if failure is None else self._failures + 1 if cause == self._cause else 1
+        self._cause = cause
         if self._failures >= _GIVE_UP_AFTER:
             raise RedmarkError(f"It stopped after {self._failures} failures in a row: {failure}")

@@ -166,7 +166,7 @@ class _Run:
                 self._keep(batch, future.result())
         for verdict in (verdict for _, future in landed for verdict in future.result()):
             if self.verifier.lanes:  # a local model's failures are the items' own
-                self.lanes.count(verdict.explanation if verdict.status == "failed" else None)
+                self.lanes.count(verdict.explanation if verdict.status == "failed" else None, verdict.explanation)
 
     def _keep(self, batch: list[Row[Any]], verdicts: list[Verdict]) -> None:
         self.finished.update(zip((item.pk for item in batch), verdicts, strict=True))
