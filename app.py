@@ -2,7 +2,7 @@
 
 import sys
 
-from studio.cli import main
+from redmark.studio.cli import main
 
 if __name__ == "__main__":
     main(["serve", *sys.argv[1:]])

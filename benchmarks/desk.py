@@ -12,8 +12,8 @@ from gradio_client import handle_file
 
 from benchmarks.clients import PASSWORD, Client
 from benchmarks.common import options, peer, percentiles, report, timed, workspace_of
-from storage import accounts
-from storage.workspace import Workspace
+from redmark.storage import accounts
+from redmark.storage.workspace import Workspace
 from tests.support import servers
 
 # From the key's own time stamp to the end of the first frame that holds the next picture and all its boxes.

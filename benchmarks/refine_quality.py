@@ -12,16 +12,16 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from benchmarks.common import report, timed
-from models.metrics import best_iou
-from models.progress import Progress
-from models.refine.loop import query_for_step
-from models.refine.trace import LoopSettings
-from storage.reading import ReadOptions
-from storage.records import read_records
-from storage.sources import Source
-from storage.workspace import Workspace
-from studio import refining, transfer
-from studio.model_host import ModelHost
+from redmark.models.metrics import best_iou
+from redmark.models.progress import Progress
+from redmark.models.refine.loop import query_for_step
+from redmark.models.refine.trace import LoopSettings
+from redmark.storage.reading import ReadOptions
+from redmark.storage.records import read_records
+from redmark.storage.sources import Source
+from redmark.storage.workspace import Workspace
+from redmark.studio import refining, transfer
+from redmark.studio.model_host import ModelHost
 
 SURE, STILL_THERE = 1.0, -1.5  # log-odds: a detection that counts before, and one that suffices after
 TILE = (240, 180)

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.common import report, timed
-from models.generators import load_generator
-from models.refine import regions
-from models.verdict import Box
+from redmark.models.generators import load_generator
+from redmark.models.refine import regions
+from redmark.models.verdict import Box
 from tests.support.data import noise
 from tests.support.loops import new_loop
 from tests.support.scripted import ScriptedVerifier, fails

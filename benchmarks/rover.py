@@ -4,9 +4,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import command, delayed_endpoint, make_images, report
-from models.rover.tasks import Output, Task
-from storage.rover import store
-from storage.workspace import Workspace
+from redmark.models.rover.tasks import Output, Task
+from redmark.storage.rover import store
+from redmark.storage.workspace import Workspace
 
 TASKS, DELAY, LANES = 908, 0.5, 16
 

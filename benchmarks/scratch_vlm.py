@@ -5,7 +5,7 @@ import json
 import torch
 from transformers import AutoModelForImageTextToText
 
-from models.synth.shapes import PAINTS, PLACES, SHAPES
+from redmark.models.synth.shapes import PAINTS, PLACES, SHAPES
 from tests.support import tiny_vlms
 
 # A model that learns from nothing has no use for instructions or role names, and they would be most of its tokens.

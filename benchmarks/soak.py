@@ -16,8 +16,8 @@ from sqlalchemy import select
 
 from benchmarks.clients import PASSWORD, Client
 from benchmarks.common import command, delayed_endpoint, report, timed, workspace_of, write_records
-from storage import accounts, tables
-from storage.workspace import Workspace
+from redmark.storage import accounts, tables
+from redmark.storage.workspace import Workspace
 from tests.support import servers
 
 ANNOTATORS, KILLS = 16, 5

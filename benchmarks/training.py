@@ -15,7 +15,7 @@ from statistics import fmean
 
 from benchmarks import scratch_vlm
 from benchmarks.common import report
-from studio.training import read_metrics
+from redmark.studio.training import read_metrics
 from tests.support import servers
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -24,7 +24,8 @@ _KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 * 2**30)
 _WITH_STOCK_GRPO = (
     sys.executable,
     "-c",
-    "import trl, models.training.trainers as ours, studio.cli; ours.SparingGrpo = trl.GRPOTrainer; studio.cli.main()",
+    "import trl, redmark.models.training.trainers as ours, redmark.studio.cli as cli;"
+    "ours.SparingGrpo = trl.GRPOTrainer; cli.main()",
 )
 
 

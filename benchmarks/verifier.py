@@ -14,15 +14,15 @@ from pathlib import Path
 import openai
 
 from benchmarks.common import delayed_endpoint, make_images, report, timed, write_records
-from models.progress import Progress
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, VerifierOptions
-from models.verifiers.chat import Message, Sampling
-from models.verifiers.endpoint import data_url
-from storage.workspace import Workspace
-from studio import transfer
-from studio.model_host import ModelHost
-from studio.verifying import run_verifier
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, VerifierOptions
+from redmark.models.verifiers.chat import Message, Sampling
+from redmark.models.verifiers.endpoint import data_url
+from redmark.storage.workspace import Workspace
+from redmark.studio import transfer
+from redmark.studio.model_host import ModelHost
+from redmark.studio.verifying import run_verifier
 from tests.support.data import load
 
 TOKENS = 100
@@ -86,7 +86,7 @@ def random_qwen():
     import torch
     from transformers import AutoModelForImageTextToText
 
-    from models.verifiers.local import LocalChat
+    from redmark.models.verifiers.local import LocalChat
     from tests.support import tiny_vlms
 
     config, processor = tiny_vlms.qwen("qwen3_vl", **QWEN3_VL_8B)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Literal
 
-from models.metrics import AGREED_IOU, Opinion, agree, match
-from models.verdict import Judgement
+from redmark.models.metrics import AGREED_IOU, Opinion, agree, match
+from redmark.models.verdict import Judgement
 
 Consensus = Literal["agreed", "boxes_differ", "verdicts_differ"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from models.errors import RedmarkError, describe
+from redmark.models.errors import RedmarkError, describe
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from models.errors import ModelUnavailable, RedmarkError, Stopped, describe, is_out_of_memory
+from redmark.models.errors import ModelUnavailable, RedmarkError, Stopped, describe, is_out_of_memory
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from models.verdict import Box, Judgement
+from redmark.models.verdict import Box, Judgement
 
 LOCATED_IOU = 0.6
 AGREED_IOU = 0.5

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import openai
 
-from models.errors import ModelUnavailable, RedmarkError, describe
+from redmark.models.errors import ModelUnavailable, RedmarkError, describe
 
 RETRIES = 5  # for 429s, 5xx, time-outs and cut connections; the client backs off and honours Retry-After
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from models.errors import Stopped
+from redmark.models.errors import Stopped
 
 
 @dataclass

@@ -7,10 +7,10 @@ from pathlib import Path
 import skimage.data
 from PIL import Image
 
-from assets import ASSETS
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, Query
-from storage.image_store import ImageStore
+from redmark.assets import ASSETS
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, Query
+from redmark.storage.image_store import ImageStore
 
 FOLDER = ASSETS / "examples"
 CASES = [

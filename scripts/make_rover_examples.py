@@ -4,7 +4,7 @@ import json
 
 from PIL import Image, ImageDraw
 
-from assets import ASSETS
+from redmark.assets import ASSETS
 
 FOLDER = ASSETS / "examples" / "rover"
 

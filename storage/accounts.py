@@ -12,9 +12,9 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from models.errors import RedmarkError
-from storage.tables import leases, logins, users
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.storage.tables import leases, logins, users
+from redmark.storage.workspace import Workspace
 
 LOGIN_SECONDS = 30 * 24 * 3600
 MIN_PASSWORD = 8

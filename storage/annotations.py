@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, select
 
-from models.errors import RedmarkError, describe
-from models.verdict import Region
-from storage import standing
-from storage.records import Annotation, annotation_row
-from storage.settings import Settings
-from storage.tables import annotations, predictions, runs
+from redmark.models.errors import RedmarkError, describe
+from redmark.models.verdict import Region
+from redmark.storage import standing
+from redmark.storage.records import Annotation, annotation_row
+from redmark.storage.settings import Settings
+from redmark.storage.tables import annotations, predictions, runs
 
 _SAVED = select(annotations.c.pk).where(annotations.c.save_id == bindparam("save_id"))
 _NEWEST = select(func.max(annotations.c.created_at)).where(annotations.c.item_pk == bindparam("item"))

@@ -4,7 +4,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from models.errors import RedmarkError
+from redmark.models.errors import RedmarkError
 
 MAX_UNPACKED_BYTES = 50 * 2**30
 MAX_MEMBERS = 1_000_000

@@ -11,8 +11,8 @@ import pydantic_core
 from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
 
-from models.errors import RedmarkError, describe
-from storage.tables import REVISION
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage.tables import REVISION
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _WRITER_LOCK_ID = 0x5245444D  # any number that no other program on the PostgreSQL database locks

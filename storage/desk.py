@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select, true
 
-from models.errors import RedmarkError, describe
-from models.verdict import Judgement, Text
-from storage import annotations, queue, standing
-from storage.records import Annotation, Name, annotation_rows, as_dict, item_row, item_rows
-from storage.settings import Settings, read_settings
-from storage.tables import annotations as revisions
-from storage.tables import drafts, items, predictions, runs
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError, describe
+from redmark.models.verdict import Judgement, Text
+from redmark.storage import annotations, queue, standing
+from redmark.storage.records import Annotation, Name, annotation_rows, as_dict, item_row, item_rows
+from redmark.storage.settings import Settings, read_settings
+from redmark.storage.tables import annotations as revisions
+from redmark.storage.tables import drafts, items, predictions, runs
+from redmark.storage.workspace import Workspace
 
 ItemKey = Annotated[int, Field(ge=1, lt=2**31)]
 Token = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]

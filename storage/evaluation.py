@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Integer, case, cast, func, select
 
-from models.metrics import LOCATED_IOU, Outcome
-from models.statistics import confidence_curves, mcnemar, share, wilson
-from storage.runs import require_run
-from storage.search import meta_value
-from storage.tables import items, predictions, scores
-from storage.workspace import Workspace
+from redmark.models.metrics import LOCATED_IOU, Outcome
+from redmark.models.statistics import confidence_curves, mcnemar, share, wilson
+from redmark.storage.runs import require_run
+from redmark.storage.search import meta_value
+from redmark.storage.tables import items, predictions, scores
+from redmark.storage.workspace import Workspace
 
 RIGHT: tuple[Outcome, ...] = ("right_pass", "located", "misplaced", "right_fail")
 OWN_SLICES = ("label", "box_size", "annotator", "source")  # anything else is a key of `meta`

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from storage.settings import read_settings
-from storage.standing import read_tallies
-from storage.workspace import Workspace
-from storage.writing import MANIFEST, Dialect, Export
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.storage.settings import read_settings
+from redmark.storage.standing import read_tallies
+from redmark.storage.workspace import Workspace
+from redmark.storage.writing import MANIFEST, Dialect, Export
 
 FORMAT_VERSION = 1
 
@@ -85,7 +85,7 @@ def export(
         raise RedmarkError(f'There is no export format "{name}": choose from {", ".join(FORMATS)}.')
     if not 0 <= val_share < 1:
         raise RedmarkError("The validation share must be at least 0 and below 1.")
-    write, progress = pkgutil.resolve_name(f"storage.formats.{FORMATS[name].writer}"), progress or Progress()
+    write, progress = pkgutil.resolve_name(f"redmark.storage.formats.{FORMATS[name].writer}"), progress or Progress()
     manifest: dict[str, Any] = {"format": name, "val": val_share} | (dialect.recorded() if FORMATS[name].trains else {})
     with replacing(out, manifest) as folder, workspace.read() as connection:
         manifest.setdefault("labels", list(read_settings(connection).labels))

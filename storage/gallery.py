@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Select, exists, func, select, tuple_, update
 
-from models.metrics import Outcome, best_iou
-from models.verdict import Box
-from storage.desk import picture_of
-from storage.evaluation import OWN_SLICES, RIGHT, changes, paired_with, slice_value
-from storage.records import Name, as_dict, item_row, item_rows, prediction_rows
-from storage.runs import require_run
-from storage.search import matching
-from storage.tables import annotations, items, runs, scores
-from storage.workspace import Workspace
+from redmark.models.metrics import Outcome, best_iou
+from redmark.models.verdict import Box
+from redmark.storage.desk import picture_of
+from redmark.storage.evaluation import OWN_SLICES, RIGHT, changes, paired_with, slice_value
+from redmark.storage.records import Name, as_dict, item_row, item_rows, prediction_rows
+from redmark.storage.runs import require_run
+from redmark.storage.search import matching
+from redmark.storage.tables import annotations, items, runs, scores
+from redmark.storage.workspace import Workspace
 
 PAGE_LENGTH = 24
 _DOUBTED = 0.8  # how sure of the other verdict a run must be to cast doubt on an annotation

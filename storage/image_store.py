@@ -10,8 +10,17 @@ from uuid import uuid4
 
 from PIL import Image
 
-from models.errors import RedmarkError
-from models.images import BROWSER_FORMATS, MAX_PIXELS, is_plain, load_image, opened, png_bytes, read_bytes, upright
+from redmark.models.errors import RedmarkError
+from redmark.models.images import (
+    BROWSER_FORMATS,
+    MAX_PIXELS,
+    is_plain,
+    load_image,
+    opened,
+    png_bytes,
+    read_bytes,
+    upright,
+)
 
 _THUMBNAIL_SIDE = 360  # pixels
 _NAME = re.compile(r"[0-9a-f]{64}\.(png|jpg|webp)")

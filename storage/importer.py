@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
-from models.errors import RedmarkError, describe
-from models.verdict import MAX_TEXT
-from storage.import_report import Report
-from storage.merging import Ready, store
-from storage.pictures import Pictures
-from storage.records import (
+from redmark.models.errors import RedmarkError, describe
+from redmark.models.verdict import MAX_TEXT
+from redmark.storage.import_report import Report
+from redmark.storage.merging import Ready, store
+from redmark.storage.pictures import Pictures
+from redmark.storage.records import (
     PAGE,
     Record,
 )
-from storage.workspace import Workspace
+from redmark.storage.workspace import Workspace
 
 
 class Entry(NamedTuple):

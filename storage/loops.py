@@ -7,11 +7,11 @@ from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, or_, select, update
 
-from models.errors import RedmarkError
-from storage.records import PAGE
-from storage.search import matching
-from storage.tables import items, loops, predictions
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.storage.records import PAGE
+from redmark.storage.search import matching
+from redmark.storage.tables import items, loops, predictions
+from redmark.storage.workspace import Workspace
 
 
 def create_loop(

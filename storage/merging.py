@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Table, func, insert, select, update
 
-from models.verdict import Size
-from storage import standing, tables
-from storage.import_report import Report
-from storage.records import (
+from redmark.models.verdict import Size
+from redmark.storage import standing, tables
+from redmark.storage.import_report import Report
+from redmark.storage.records import (
     Annotation,
     Record,
     annotation_of,
@@ -21,8 +21,8 @@ from storage.records import (
     prediction_row,
     prediction_rows,
 )
-from storage.runs import create_run
-from storage.settings import read_settings
+from redmark.storage.runs import create_run
+from redmark.storage.settings import read_settings
 
 
 class Ready(NamedTuple):

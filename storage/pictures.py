@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
 
-from models.errors import RedmarkError
-from models.images import read_bytes
-from models.verdict import Size
-from storage import tables
-from storage.image_store import StoredImage
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.images import read_bytes
+from redmark.models.verdict import Size
+from redmark.storage import tables
+from redmark.storage.image_store import StoredImage
+from redmark.storage.workspace import Workspace
 
 _REMEMBERED_FILES = 20_000
 

@@ -22,9 +22,9 @@ from sqlalchemy import (
     update,
 )
 
-from storage.search import matching
-from storage.settings import BLIND_DRAWS, Settings
-from storage.tables import annotations, items, leases, predictions, users
+from redmark.storage.search import matching
+from redmark.storage.settings import BLIND_DRAWS, Settings
+from redmark.storage.tables import annotations, items, leases, predictions, users
 
 Order = Literal["import", "random", "uncertain"]
 MAX_HELD = 16  # items one desk may hold

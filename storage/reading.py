@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 from urllib.parse import unquote
 
-from models.errors import RedmarkError
-from storage.importer import Entry
+from redmark.models.errors import RedmarkError
+from redmark.storage.importer import Entry
 
 MAX_JSON_BYTES = 512 * 2**20  # a JSON file is read whole; the other formats stream
 IMAGE_SUFFIXES = {

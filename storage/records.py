@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
-from models.errors import RedmarkError
-from models.verdict import Judgement, Region, Text, Verdict
-from storage import tables
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Judgement, Region, Text, Verdict
+from redmark.storage import tables
 
 MAX_REFERENCES = 16
 PAGE = 2000  # rows a query or a transaction: small enough that a save never waits long behind one

@@ -5,16 +5,16 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, exists, func, select, true, update
 
-from models.errors import RedmarkError
-from storage import annotations, standing
-from storage.desk import Save, picture_of, revision_of, shown_predictions
-from storage.records import Annotation, annotation_rows, as_dict, item_row
-from storage.search import matching
-from storage.settings import read_settings
-from storage.standing import Attention
-from storage.tables import annotations as revisions
-from storage.tables import items
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.storage import annotations, standing
+from redmark.storage.desk import Save, picture_of, revision_of, shown_predictions
+from redmark.storage.records import Annotation, annotation_rows, as_dict, item_row
+from redmark.storage.search import matching
+from redmark.storage.settings import read_settings
+from redmark.storage.standing import Attention
+from redmark.storage.tables import annotations as revisions
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
 
 Scope = Literal["attention", "unreviewed", "reviewed", "gold"]
 LIST_LENGTH = 50

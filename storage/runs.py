@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
 
-from models.errors import RedmarkError
-from models.verdict import Verdict
-from storage import standing
-from storage.records import prediction_row
-from storage.tables import claims, items, predictions, runs, training_images
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Verdict
+from redmark.storage import standing
+from redmark.storage.records import prediction_row
+from redmark.storage.tables import claims, items, predictions, runs, training_images
+from redmark.storage.workspace import Workspace
 
 CLAIM_SECONDS = 12  # a killed worker's items wait this long for another; a live one renews its claims
 

@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, FunctionElement, Text, and_, case, cast, func, literal_column, true
 from sqlalchemy.ext.compiler import compiles
 
-from storage.tables import items
+from redmark.storage.tables import items
 
 
 class _Spelled(FunctionElement[str]):

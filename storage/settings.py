@@ -6,8 +6,8 @@ from uuid import uuid4
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select
 
-from models.verdict import DEFAULT_LABELS, Action, Text
-from storage import tables
+from redmark.models.verdict import DEFAULT_LABELS, Action, Text
+from redmark.storage import tables
 
 Share = Annotated[float, Field(ge=0, le=1)]
 BLIND_DRAWS = 1000  # an item is blind by the last digits of its `shuffle`, which the random order barely sees

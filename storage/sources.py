@@ -12,16 +12,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError, describe
-from storage import archives
-from storage.formats import coco, jsonl, label_studio, table, viverbench
-from storage.formats.embedded_prompts import prompt_for
-from storage.image_store import StoredImage
-from storage.importer import Entry
-from storage.pictures import Pictures
-from storage.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
-from storage.records import Record
-from storage.writing import MANIFEST
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage import archives
+from redmark.storage.formats import coco, jsonl, label_studio, table, viverbench
+from redmark.storage.formats.embedded_prompts import prompt_for
+from redmark.storage.image_store import StoredImage
+from redmark.storage.importer import Entry
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
+from redmark.storage.records import Record
+from redmark.storage.writing import MANIFEST
 
 _TABLES = {
     ".jsonl": jsonl.read,

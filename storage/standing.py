@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Select, bindparam, case, delete, func, insert, select, update
 
-from models.agreement import consensus
-from models.metrics import agree, score
-from storage import tables
-from storage.database import Database
-from storage.records import (
+from redmark.models.agreement import consensus
+from redmark.models.metrics import agree, score
+from redmark.storage import tables
+from redmark.storage.database import Database
+from redmark.storage.records import (
     PAGE,
     Annotation,
     Prediction,
@@ -25,7 +25,7 @@ from storage.records import (
     item_rows,
     prediction_rows,
 )
-from storage.settings import Settings, read_settings
+from redmark.storage.settings import Settings, read_settings
 
 STATES = ("open", "done", "archived")
 UNPREDICTED = 2.0  # a certainty above any prediction's, so that these items are served last

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
-from models.agreement import box_f1, krippendorff_alpha
-from models.metrics import agree
-from models.verdict import Box
-from storage.records import PAGE
-from storage.tables import annotations, items, predictions, runs
-from storage.workspace import Workspace
+from redmark.models.agreement import box_f1, krippendorff_alpha
+from redmark.models.metrics import agree
+from redmark.models.verdict import Box
+from redmark.storage.records import PAGE
+from redmark.storage.tables import annotations, items, predictions, runs
+from redmark.storage.workspace import Workspace
 
 
 class _Revision(NamedTuple):

@@ -10,15 +10,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Integer, delete, func, insert, select
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from storage import standing, tables
-from storage.image_store import ImageStore
-from storage.loops import loop_images
-from storage.records import PAGE, item_row
-from storage.rover.store import rover_images
-from storage.search import matching
-from storage.workspace import DATABASE_FILE, Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.storage import standing, tables
+from redmark.storage.image_store import ImageStore
+from redmark.storage.loops import loop_images
+from redmark.storage.records import PAGE, item_row
+from redmark.storage.rover.store import rover_images
+from redmark.storage.search import matching
+from redmark.storage.workspace import DATABASE_FILE, Workspace
 
 
 def _images_in_use(connection: Connection) -> dict[str, str]:

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import ValidationError
 from sqlalchemy import URL, func, insert, select
 
-from models.errors import RedmarkError, describe
-from storage import standing, tables
-from storage.database import Database
-from storage.image_store import ImageStore
-from storage.settings import Settings, read_settings, write_settings
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage import standing, tables
+from redmark.storage.database import Database
+from redmark.storage.image_store import ImageStore
+from redmark.storage.settings import Settings, read_settings, write_settings
 
 DATABASE_FILE = "redmark.db"
 

@@ -14,13 +14,13 @@ import pydantic_core
 from PIL import Image
 from sqlalchemy import ColumnElement, Connection, Row, Text, cast, select
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from models.verdict import Box, Judgement, Size
-from storage.image_store import ImageStore
-from storage.records import Truth, item_pages
-from storage.search import meta_value
-from storage.tables import items, runs, training_images
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.models.verdict import Box, Judgement, Size
+from redmark.storage.image_store import ImageStore
+from redmark.storage.records import Truth, item_pages
+from redmark.storage.search import meta_value
+from redmark.storage.tables import items, runs, training_images
 
 WithItem = TypeVar("WithItem", bound=tuple[Any, ...])  # an item's row comes first
 MANIFEST = "manifest.json"

@@ -9,19 +9,19 @@ from typing import Any
 
 from sqlalchemy import select
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from models.refine.loop import compare, query_for_step
-from models.refine.trace import LoopSettings, Step, Trace
-from models.verdict import Verdict
-from models.verifiers.base import VerifierOptions
-from storage import loops, runs
-from storage.records import item_row
-from storage.tables import items
-from storage.workspace import Workspace
-from studio import refining
-from studio.model_host import ModelHost
-from studio.rendering import render, render_document
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.models.refine.loop import compare, query_for_step
+from redmark.models.refine.trace import LoopSettings, Step, Trace
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.storage import loops, runs
+from redmark.storage.records import item_row
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
+from redmark.studio import refining
+from redmark.studio.model_host import ModelHost
+from redmark.studio.rendering import render, render_document
 
 OWNER = "bulk"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from models.errors import RedmarkError, Stopped, describe
-from models.progress import Progress
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError, Stopped, describe
+from redmark.models.progress import Progress
+from redmark.storage.workspace import Workspace
 
 _PARKED_SECONDS = 15  # then its page has gone, and it starts by itself
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Generic, TypeVar
 
-from models.errors import RedmarkError
+from redmark.models.errors import RedmarkError
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")

@@ -13,15 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from models.errors import RedmarkError
-from models.generators import load_generator
-from models.generators.base import Generator
-from models.hardware import default_pair
-from models.progress import Progress
-from models.verdict import Verdict
-from models.verifiers import SMALL_VLM, load_chat, load_verifier
-from models.verifiers.base import Query, Verifier, VerifierOptions
-from models.verifiers.chat import Chat, Message, Reply, Sampling
+from redmark.models.errors import RedmarkError
+from redmark.models.generators import load_generator
+from redmark.models.generators.base import Generator
+from redmark.models.hardware import default_pair
+from redmark.models.progress import Progress
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers import SMALL_VLM, load_chat, load_verifier
+from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
+from redmark.models.verifiers.chat import Chat, Message, Reply, Sampling
 
 T = TypeVar("T")
 _NICENESS = 8  # people come first; any meeker, and a busy machine would starve it while it holds the GIL

@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 
-from models import hardware
-from models.errors import RedmarkError, Stopped
-from models.progress import Progress
-from storage import queue, runs
-from storage.records import item_rows
-from storage.workspace import Workspace
-from studio.model_host import ModelHost
-from studio.verifying import open_own_run, query_for, with_labels
+from redmark.models import hardware
+from redmark.models.errors import RedmarkError, Stopped
+from redmark.models.progress import Progress
+from redmark.storage import queue, runs
+from redmark.storage.records import item_rows
+from redmark.storage.workspace import Workspace
+from redmark.studio.model_host import ModelHost
+from redmark.studio.verifying import open_own_run, query_for, with_labels
 
 _ACTIVE_SECONDS = 120  # an open desk asks far more often than this
 _RETRY_SECONDS = 120  # for an item that met an error

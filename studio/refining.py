@@ -9,23 +9,23 @@ from typing import Any
 from PIL import Image
 from sqlalchemy import Row, select
 
-from models.errors import RedmarkError
-from models.generators.base import Generator
-from models.progress import Progress
-from models.refine import regions
-from models.refine.loop import Loop
-from models.refine.trace import LoopSettings, Trace
-from models.verdict import Judgement
-from storage import annotations, review
-from storage.image_store import ImageStore
-from storage.importer import Entry, identity_of, import_entries
-from storage.pictures import Pictures
-from storage.records import Annotation, Prediction, Record, item_row
-from storage.settings import read_settings
-from storage.tables import items
-from storage.workspace import Workspace
-from storage.writing import SOURCE_IMAGE
-from studio.model_host import ModelHost
+from redmark.models.errors import RedmarkError
+from redmark.models.generators.base import Generator
+from redmark.models.progress import Progress
+from redmark.models.refine import regions
+from redmark.models.refine.loop import Loop
+from redmark.models.refine.trace import LoopSettings, Trace
+from redmark.models.verdict import Judgement
+from redmark.storage import annotations, review
+from redmark.storage.image_store import ImageStore
+from redmark.storage.importer import Entry, identity_of, import_entries
+from redmark.storage.pictures import Pictures
+from redmark.storage.records import Annotation, Prediction, Record, item_row
+from redmark.storage.settings import read_settings
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
+from redmark.storage.writing import SOURCE_IMAGE
+from redmark.studio.model_host import ModelHost
 
 _GIF_SIDE = 640  # pixels
 

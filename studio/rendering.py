@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from assets import ASSETS
+from redmark.assets import ASSETS
 
 
 def _percent(share: float | None, digits: int = 1) -> str:

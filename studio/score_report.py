@@ -3,10 +3,10 @@
 import base64
 from typing import Any
 
-from models.errors import RedmarkError
-from storage import gallery
-from storage.workspace import Workspace
-from studio.rendering import render_document
+from redmark.models.errors import RedmarkError
+from redmark.storage import gallery
+from redmark.storage.workspace import Workspace
+from redmark.studio.rendering import render_document
 
 _TILES = 24  # for each kind of failure
 

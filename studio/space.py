@@ -5,12 +5,12 @@ import shutil
 from importlib import metadata
 from pathlib import Path
 
-from assets import ASSETS
-from models.errors import RedmarkError
-from storage.exporter import replacing
+from redmark.assets import ASSETS, PACKAGE
+from redmark.models.errors import RedmarkError
+from redmark.storage.exporter import replacing
 
-_PACKAGES = ("assets", "models", "storage", "studio")
-_LAUNCHER = 'from studio.cli import main\n\nmain(["serve"])\n'
+_FOLDERS = ("assets", "models", "storage", "studio")
+_LAUNCHER = 'from redmark.studio.cli import main\n\nmain(["serve"])\n'
 _CARD = """---
 title: Redmark
 sdk: gradio
@@ -30,8 +30,10 @@ def write_space(out: Path) -> None:
     declared = (requirement.partition(";") for requirement in metadata.requires("redmark") or ())
     requirements = [name.strip() for name, _, extra in declared if not extra or "postgres" in extra]
     with replacing(out, {"format": "space"}) as folder:
-        for package in _PACKAGES:
-            shutil.copytree(ASSETS.parent / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+        package = folder / "redmark"
+        shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", *_FOLDERS))
+        for name in _FOLDERS:
+            shutil.copytree(ASSETS.parent / name, package / name, ignore=shutil.ignore_patterns("__pycache__"))
         (folder / "app.py").write_text(_LAUNCHER)
         (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
         (folder / "README.md").write_text(_CARD.format(gradio=metadata.version("gradio")))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from models.errors import RedmarkError
-from studio.jobs import Job, Jobs
-from studio.model_host import ModelHost
-from studio.prefill import Prefill
-from studio.web import demo
-from studio.web.access import Access, Visitor
+from redmark.models.errors import RedmarkError
+from redmark.studio.jobs import Job, Jobs
+from redmark.studio.model_host import ModelHost
+from redmark.studio.prefill import Prefill
+from redmark.studio.web import demo
+from redmark.studio.web.access import Access, Visitor
 
 if TYPE_CHECKING:
-    from studio.zero_gpu import ZeroGpu
+    from redmark.studio.zero_gpu import ZeroGpu
 
 
 class Studio:

@@ -9,24 +9,24 @@ from typing import Any, Literal
 from PIL import Image
 from sqlalchemy import Row, func, select
 
-from models.errors import RedmarkError
-from models.images import png_bytes
-from models.progress import Progress
-from models.refine.trace import LoopSettings
-from models.synth.sample import Sample
-from models.synth.shapes import draw_scene
-from models.verdict import Judgement, Region
-from storage import review
-from storage.import_report import Report
-from storage.importer import Entry, import_entries
-from storage.pictures import Pictures
-from storage.records import Annotation, Record, item_pages
-from storage.tables import items
-from storage.workspace import Workspace
-from storage.writing import SOURCE_IMAGE
-from studio import refining
-from studio.model_host import ModelHost
-from studio.verifying import query_for
+from redmark.models.errors import RedmarkError
+from redmark.models.images import png_bytes
+from redmark.models.progress import Progress
+from redmark.models.refine.trace import LoopSettings
+from redmark.models.synth.sample import Sample
+from redmark.models.synth.shapes import draw_scene
+from redmark.models.verdict import Judgement, Region
+from redmark.storage import review
+from redmark.storage.import_report import Report
+from redmark.storage.importer import Entry, import_entries
+from redmark.storage.pictures import Pictures
+from redmark.storage.records import Annotation, Record, item_pages
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
+from redmark.storage.writing import SOURCE_IMAGE
+from redmark.studio import refining
+from redmark.studio.model_host import ModelHost
+from redmark.studio.verifying import query_for
 
 Method = Literal["shapes", "prompt", "image"]
 
@@ -93,10 +93,10 @@ def _record(sample: Sample, source: Row[Any] | None, method: Method, item_id: st
 def _falsified(
     workspace: Workspace, host: ModelHost, method: Method, seed: int, progress: Progress
 ) -> Iterator[tuple[Sample, Row[Any]]]:
-    from models.synth.falsify import Source
-    from models.verifiers.checklist.claims import read_claims
-    from models.verifiers.checklist.detector import Detector
-    from models.verifiers.checklist.verifier import DEFAULT_DETECTOR
+    from redmark.models.synth.falsify import Source
+    from redmark.models.verifiers.checklist.claims import read_claims
+    from redmark.models.verifiers.checklist.detector import Detector
+    from redmark.models.verifiers.checklist.verifier import DEFAULT_DETECTOR
 
     with workspace.read() as connection:
         pages = item_pages(connection, items.c.truth["answer"].as_boolean(), ~items.c.archived, items.c.question == "")

@@ -7,17 +7,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from models.training.settings import METRICS, Example, TrainingSettings
-from models.verifiers.base import VerifierOptions
-from models.verifiers.checkpoints import CARD, ENDPOINT_PREFIX, read_checkpoint
-from storage.records import item_pages
-from storage.tables import items
-from storage.workspace import Workspace
-from storage.writing import Splitter
-from studio.model_host import ModelHost
-from studio.verifying import run_verifier, with_labels
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.models.training.settings import METRICS, Example, TrainingSettings
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.checkpoints import CARD, ENDPOINT_PREFIX, read_checkpoint
+from redmark.storage.records import item_pages
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
+from redmark.storage.writing import Splitter
+from redmark.studio.model_host import ModelHost
+from redmark.studio.verifying import run_verifier, with_labels
 
 PLAN = "plan.json"
 _MOST_COMPARED = 2000
@@ -77,8 +77,8 @@ def train(
     try:
         from accelerate import PartialState
 
-        from models import hardware
-        from models.training import trainers
+        from redmark.models import hardware
+        from redmark.models.training import trainers
     except ImportError as error:
         raise RedmarkError('Training needs its extra: pip install ".[train]".') from error
 

@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from assets import ASSETS
-from models.errors import RedmarkError, Stopped
-from storage.workspace import Workspace
-from studio import training
-from studio.jobs import Job
-from studio.rendering import render
-from studio.state import Studio
+from redmark.assets import PACKAGE
+from redmark.models.errors import RedmarkError, Stopped
+from redmark.storage.workspace import Workspace
+from redmark.studio import training
+from redmark.studio.jobs import Job
+from redmark.studio.rendering import render
+from redmark.studio.state import Studio
 
 _POINTS = 200  # a curve
 _STOP_SECONDS = 120  # to finish a step and write its checkpoint
@@ -24,8 +24,9 @@ def run(studio: Studio, workspace: Workspace, arguments: list[str], out: Path, j
         raise RedmarkError("Another job is running: wait for it, or stop it, before training.")
     command = [
         sys.executable,
+        "-P",  # leaves the current folder off the path
         "-m",
-        "studio.cli",
+        "redmark",
         "train",
         *arguments,
         f"--out={out}",
@@ -38,7 +39,7 @@ def run(studio: Studio, workspace: Workspace, arguments: list[str], out: Path, j
     ):
         job.progress.update("Loading the model to train")
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(ASSETS.parent), os.environ.get("PYTHONPATH")])),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")])),
             "REDMARK_PARENT": str(os.getpid()),
         }
         with subprocess.Popen(command, env=environment, stdout=log, stderr=log) as process:

@@ -11,21 +11,21 @@ from typing import Any
 
 from sqlalchemy import ColumnElement
 
-from assets import ASSETS
-from models.errors import ModelUnavailable, RedmarkError, describe
-from models.progress import Progress
-from models.verifiers.base import VerifierOptions
-from models.verifiers.checkpoints import Checkpoint, read_checkpoint
-from models.verifiers.conventions import DEFAULT_CONVENTION, family_convention
-from models.verifiers.wording import Dialect
-from storage import exporter
-from storage.import_report import Report
-from storage.importer import import_entries
-from storage.reading import ReadOptions
-from storage.records import read_records
-from storage.sources import Source
-from storage.workspace import Workspace
-from studio import viverbench
+from redmark.assets import ASSETS
+from redmark.models.errors import ModelUnavailable, RedmarkError, describe
+from redmark.models.progress import Progress
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.checkpoints import Checkpoint, read_checkpoint
+from redmark.models.verifiers.conventions import DEFAULT_CONVENTION, family_convention
+from redmark.models.verifiers.wording import Dialect
+from redmark.storage import exporter
+from redmark.storage.import_report import Report
+from redmark.storage.importer import import_entries
+from redmark.storage.reading import ReadOptions
+from redmark.storage.records import read_records
+from redmark.storage.sources import Source
+from redmark.storage.workspace import Workspace
+from redmark.studio import viverbench
 
 EXAMPLES = ASSETS / "examples" / "items.jsonl"
 PREVIEW_ROWS = 8

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from storage.import_report import Report
-from storage.reading import ReadOptions
-from storage.sources import Source
-from studio import transfer
-from studio.web import demo
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.storage.import_report import Report
+from redmark.storage.reading import ReadOptions
+from redmark.storage.sources import Source
+from redmark.studio import transfer
+from redmark.studio.web import demo
+from redmark.studio.web.access import Visitor
 
 _MOST_LISTED = 1000  # images to ask a prompt for at once
 

@@ -10,15 +10,15 @@ from uuid import uuid4
 
 from sqlalchemy import ColumnElement, Row
 
-from models.errors import RedmarkError, Stopped
-from models.progress import Progress
-from models.verdict import Verdict
-from models.verifiers.base import Picture, Query, Verifier, VerifierOptions
-from storage import runs
-from storage.image_store import StoredImage
-from storage.workspace import Workspace
-from studio.lanes import Lanes
-from studio.model_host import ModelHost
+from redmark.models.errors import RedmarkError, Stopped
+from redmark.models.progress import Progress
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.base import Picture, Query, Verifier, VerifierOptions
+from redmark.storage import runs
+from redmark.storage.image_store import StoredImage
+from redmark.storage.workspace import Workspace
+from redmark.studio.lanes import Lanes
+from redmark.studio.model_host import ModelHost
 
 _RENEW_SECONDS = runs.CLAIM_SECONDS / 6
 

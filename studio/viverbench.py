@@ -5,14 +5,14 @@ from collections import defaultdict, deque
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError
-from models.verdict import Verdict
-from models.verifiers.replies import parse_reply
-from storage import runs
-from storage.import_report import Report
-from storage.records import PAGE, item_pages
-from storage.search import meta_value
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.replies import parse_reply
+from redmark.storage import runs
+from redmark.storage.import_report import Report
+from redmark.storage.records import PAGE, item_pages
+from redmark.storage.search import meta_value
+from redmark.storage.workspace import Workspace
 
 
 def read_responses(path: Path) -> list[dict[str, Any]] | None:

@@ -15,14 +15,14 @@ from typing import Any, TypeVar
 import spaces
 from gradio.context import LocalContext
 
-from models import hardware
-from models.errors import ModelUnavailable, RedmarkError, describe
-from models.progress import Progress
-from models.verifiers import load_chat
-from models.verifiers.base import VerifierOptions
-from models.verifiers.checkpoints import ENDPOINT_PREFIX
-from studio.model_host import ModelHost
-from studio.web.access import Visitor
+from redmark.models import hardware
+from redmark.models.errors import ModelUnavailable, RedmarkError, describe
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_chat
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.checkpoints import ENDPOINT_PREFIX
+from redmark.studio.model_host import ModelHost
+from redmark.studio.web.access import Visitor
 
 T = TypeVar("T")
 _CALL_SECONDS = 30  # refused unless this much quota is left; only the time used is charged

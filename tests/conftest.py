@@ -15,8 +15,8 @@ os.environ |= {
 for name in [name for name in os.environ if name.startswith(("REDMARK_", "OPENAI_"))]:
     del os.environ[name]  # never a developer's own workspace or server
 
-from storage.workspace import Workspace  # noqa: E402
-from studio.cli import main  # noqa: E402
+from redmark.storage.workspace import Workspace  # noqa: E402
+from redmark.studio.cli import main  # noqa: E402
 from tests.support import servers  # noqa: E402
 from tests.support.scripted import MockServer, ScriptedHost  # noqa: E402
 
@@ -99,9 +99,9 @@ def mock_server(monkeypatch):
 @pytest.fixture
 def serve(workspace):
     """Starts the studio inside the test's process, with scripted models unless a host is given."""
-    from studio.state import Studio
-    from studio.web import server
-    from studio.web.access import Access
+    from redmark.studio.state import Studio
+    from redmark.studio.web import server
+    from redmark.studio.web.access import Access
 
     running = []
 
@@ -121,6 +121,6 @@ def serve(workspace):
 @pytest.fixture(scope="session")
 def cpu_models():
     """The real CPU defaults, loaded once."""
-    from studio.model_host import ModelHost
+    from redmark.studio.model_host import ModelHost
 
     return ModelHost("checklist", "retouch")

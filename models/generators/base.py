@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from models.errors import RedmarkError
-from models.generators.instructions import instruction
-from models.progress import Progress
-from models.verdict import Region, Size
+from redmark.models.errors import RedmarkError
+from redmark.models.generators.instructions import instruction
+from redmark.models.progress import Progress
+from redmark.models.verdict import Region, Size
 
 
 class Job(NamedTuple):

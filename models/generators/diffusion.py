@@ -12,13 +12,13 @@ import torch
 from diffusers.pipelines.auto_pipeline import AUTO_INPAINT_PIPELINES_MAPPING, AUTO_TEXT2IMAGE_PIPELINES_MAPPING
 from PIL import Image
 
-from models import hardware
-from models.errors import RedmarkError
-from models.generators.base import Generator, Job
-from models.generators.instructions import description, instruction
-from models.loading import loading
-from models.progress import Progress
-from models.verdict import Region, Size
+from redmark.models import hardware
+from redmark.models.errors import RedmarkError
+from redmark.models.generators.base import Generator, Job
+from redmark.models.generators.instructions import description, instruction
+from redmark.models.loading import loading
+from redmark.models.progress import Progress
+from redmark.models.verdict import Region, Size
 
 
 @dataclass(frozen=True)

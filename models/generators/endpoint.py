@@ -6,12 +6,12 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from models.errors import RedmarkError
-from models.generators.base import Generator, Job
-from models.images import opened, png_bytes, upright
-from models.openai_client import connect, explained
-from models.progress import Progress
-from models.verdict import Size
+from redmark.models.errors import RedmarkError
+from redmark.models.generators.base import Generator, Job
+from redmark.models.images import opened, png_bytes, upright
+from redmark.models.openai_client import connect, explained
+from redmark.models.progress import Progress
+from redmark.models.verdict import Size
 
 _SIZES = [(1024, 1024), (1536, 1024), (1024, 1536)]  # all that OpenAI's own models take
 _TIMEOUT = 300  # seconds

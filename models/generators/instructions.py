@@ -7,8 +7,8 @@ where "remove the spoon" would invite a spoon.
 import re
 from collections.abc import Sequence
 
-from models.colours import COLOUR_WORDS
-from models.verdict import Box, Region, Size
+from redmark.models.colours import COLOUR_WORDS
+from redmark.models.verdict import Box, Region, Size
 
 EMPTY = "empty background that continues its surroundings"
 _REMOVAL = re.compile(r"(?:remove|delete|erase|get rid|take (?:out|away))\b", re.IGNORECASE)

@@ -9,15 +9,15 @@ import torch
 from PIL import Image
 from transformers import Sam2Model, Sam2Processor
 
-from models import hardware
-from models.colours import COLOUR_WORDS, COLOURS, colour_shares, main_colour, name_pixels
-from models.errors import RedmarkError
-from models.generators.base import Generator, Job
-from models.generators.instructions import removes, wanted
-from models.generators.patch_fill import Mask, Pixels, fill
-from models.loading import loading
-from models.progress import Progress
-from models.verdict import Box, Region, Size
+from redmark.models import hardware
+from redmark.models.colours import COLOUR_WORDS, COLOURS, colour_shares, main_colour, name_pixels
+from redmark.models.errors import RedmarkError
+from redmark.models.generators.base import Generator, Job
+from redmark.models.generators.instructions import removes, wanted
+from redmark.models.generators.patch_fill import Mask, Pixels, fill
+from redmark.models.loading import loading
+from redmark.models.progress import Progress
+from redmark.models.verdict import Box, Region, Size
 
 SEGMENTER = "facebook/sam2.1-hiera-tiny"
 _CAN_DO = "retouch only removes and recolours"

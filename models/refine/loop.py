@@ -9,13 +9,13 @@ from typing import Protocol
 
 from PIL import Image
 
-from models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
-from models.generators.base import Generator, Job
-from models.progress import Progress
-from models.refine import regions
-from models.refine.trace import Edit, Step, Trace
-from models.verdict import Box, Judgement, Region, Size
-from models.verifiers.base import Picture, Query, Verifier
+from redmark.models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
+from redmark.models.generators.base import Generator, Job
+from redmark.models.progress import Progress
+from redmark.models.refine import regions
+from redmark.models.refine.trace import Edit, Step, Trace
+from redmark.models.verdict import Box, Judgement, Region, Size
+from redmark.models.verifiers.base import Picture, Query, Verifier
 
 STALL_ROUNDS = 3
 _NOISE = 0.05  # a smaller change in p_false means nothing

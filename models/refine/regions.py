@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from models.errors import RedmarkError
-from models.verdict import Box, Region, Size
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Box, Region, Size
 
 MARGIN_SHARE, MARGIN_LIMITS = 0.05, (6, 32)  # of a box's longer side, and in pixels
 _SMALLEST_WINDOW = 128  # pixels a side

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from models.verdict import Box, Judgement, Region, Size, Text, Verdict
+from redmark.models.verdict import Box, Judgement, Region, Size, Text, Verdict
 
 Stage = Literal["create", "verify", "crop", "regenerate", "paste", "done"]
 Ending = Literal["passed", "budget", "stall", "cycle", "no_answer", "cannot"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from models.rover.tasks import Mode, Output, Task, final_answer
-from models.verifiers.wording import as_plain_text
+from redmark.models.rover.tasks import Mode, Output, Task, final_answer
+from redmark.models.verifiers.wording import as_plain_text
 
 _PLAN = (
     "{prompt}\nWork out step by step what the picture should look like afterwards. End with a line "

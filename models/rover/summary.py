@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import StatisticsError, correlation, fmean
 from typing import Any, NamedTuple
 
-from models.rover.tasks import METRICS, Kind
-from models.statistics import mcnemar, mean_interval
+from redmark.models.rover.tasks import METRICS, Kind
+from redmark.models.statistics import mcnemar, mean_interval
 
 PAIRED = ("RV", "VC", "IQ")  # RP and RA score 1 with no reasoning, so their gain would mean nothing
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from models.verdict import Text
+from redmark.models.verdict import Text
 
 Kind = Literal["IG", "TG"]
 Mode = Literal["direct", "reason", "repair", "text", "visual"]

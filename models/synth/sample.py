@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from models.verdict import Region
+from redmark.models.verdict import Region
 
 
 class Sample(NamedTuple):

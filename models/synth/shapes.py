@@ -4,9 +4,9 @@ import random
 
 from PIL import Image, ImageDraw
 
-from models.colours import COLOURS
-from models.synth.sample import Sample
-from models.verdict import Box, Region
+from redmark.models.colours import COLOURS
+from redmark.models.synth.sample import Sample
+from redmark.models.verdict import Box, Region
 
 SHAPES = ("circle", "square", "triangle")
 PAINTS = ("red", "green", "blue", "yellow", "purple")

@@ -2,9 +2,9 @@
 
 import re
 
-from models.metrics import LOCATED_IOU, iou, match
-from models.training.settings import BoxReward
-from models.verdict import Box, Judgement, Verdict
+from redmark.models.metrics import LOCATED_IOU, iou, match
+from redmark.models.training.settings import BoxReward
+from redmark.models.verdict import Box, Judgement, Verdict
 
 FORMAT_WEIGHT, TASK_WEIGHT = 0.1, 0.9
 _ONE_THOUGHT = re.compile(

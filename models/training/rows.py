@@ -6,10 +6,10 @@ from typing import Any
 
 import datasets
 
-from models.statistics import balancing_repeats
-from models.training.settings import Example, Objective
-from models.verifiers.base import Picture
-from models.verifiers.wording import Dialect
+from redmark.models.statistics import balancing_repeats
+from redmark.models.training.settings import Example, Objective
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.wording import Dialect
 
 
 def _turn(role: str, text: str, images: int = 0) -> list[dict[str, Any]]:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from models.training import rewards
-from models.training.settings import Example, TrainingSettings
-from models.verdict import Verdict
-from models.verifiers.replies import parse_reply
-from models.verifiers.wording import Dialect
+from redmark.models.training import rewards
+from redmark.models.training.settings import Example, TrainingSettings
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.replies import parse_reply
+from redmark.models.verifiers.wording import Dialect
 
 
 def reward_functions(dialect: Dialect, settings: TrainingSettings) -> list[Callable[..., list[float | None]]]:

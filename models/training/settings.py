@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from models.verdict import Judgement, Size
+from redmark.models.verdict import Judgement, Size
 
 METRICS = "metrics.jsonl"  # in a run's folder: a line for each step
 Objective = Literal["decoupled", "joint", "judge-only"]

@@ -13,19 +13,19 @@ from transformers import AutoConfig, AutoModelForImageTextToText, set_seed
 from transformers.trainer_callback import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from models import hardware
-from models.errors import RedmarkError, is_out_of_memory
-from models.loading import loading
-from models.progress import Progress
-from models.training import rewards, rows
-from models.training.feature_cache import cache_features
-from models.training.scoring import reward_functions
-from models.training.settings import Example, TrainingSettings
-from models.training.watcher import Watcher
-from models.verifiers.base import Picture
-from models.verifiers.checkpoints import Checkpoint
-from models.verifiers.local import load_processor
-from models.verifiers.wording import Dialect
+from redmark.models import hardware
+from redmark.models.errors import RedmarkError, is_out_of_memory
+from redmark.models.loading import loading
+from redmark.models.progress import Progress
+from redmark.models.training import rewards, rows
+from redmark.models.training.feature_cache import cache_features
+from redmark.models.training.scoring import reward_functions
+from redmark.models.training.settings import Example, TrainingSettings
+from redmark.models.training.watcher import Watcher
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.checkpoints import Checkpoint
+from redmark.models.verifiers.local import load_processor
+from redmark.models.verifiers.wording import Dialect
 
 _CHECKPOINTS = 10  # a run
 _WORKING_GIB = 2

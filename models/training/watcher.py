@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from models.progress import Progress
-from models.training.settings import METRICS
+from redmark.models.progress import Progress
+from redmark.models.training.settings import METRICS
 
 
 class Watcher(TrainerCallback):  # type: ignore[misc]

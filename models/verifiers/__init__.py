@@ -1,9 +1,9 @@
 """Verifiers turn a batch of queries into verdicts."""
 
-from models.progress import Progress
-from models.verifiers.base import Verifier, VerifierOptions
-from models.verifiers.chat import Chat
-from models.verifiers.checkpoints import ENDPOINT_PREFIX, read_checkpoint
+from redmark.models.progress import Progress
+from redmark.models.verifiers.base import Verifier, VerifierOptions
+from redmark.models.verifiers.chat import Chat
+from redmark.models.verifiers.checkpoints import ENDPOINT_PREFIX, read_checkpoint
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"  # the best that a CPU runs in seconds
 
@@ -11,12 +11,12 @@ SMALL_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"  # the best that a CPU runs in
 def load_chat(spec: str, options: VerifierOptions, progress: Progress) -> Chat:
     """`spec` is a Hub id, a local folder or `openai:MODEL`."""
     if spec.startswith(ENDPOINT_PREFIX):
-        from models.verifiers.endpoint import EndpointChat
+        from redmark.models.verifiers.endpoint import EndpointChat
 
         return EndpointChat(spec.removeprefix(ENDPOINT_PREFIX), options)
 
     progress.update(f"Loading {spec}")
-    from models.verifiers.local import load_local
+    from redmark.models.verifiers.local import load_local
 
     return load_local(read_checkpoint(spec))
 
@@ -26,11 +26,11 @@ def load_verifier(spec: str, options: VerifierOptions | None = None, progress: P
     options, progress = options or VerifierOptions(), progress or Progress()
     if spec == "checklist":
         progress.update("Loading the checklist")
-        from models.verifiers.checklist.verifier import Checklist
+        from redmark.models.verifiers.checklist.verifier import Checklist
 
         return Checklist(options, progress)
 
-    from models.verifiers.vlm import VlmVerifier
+    from redmark.models.verifiers.vlm import VlmVerifier
 
     checkpoint = read_checkpoint(spec)
     dialect = checkpoint.dialect(options)  # an unknown family is refused before any weights are fetched

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
-from models.images import load_image
-from models.progress import Progress
-from models.verdict import DEFAULT_LABELS, Size, Verdict
-from models.verifiers.wording import Wording
+from redmark.models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
+from redmark.models.images import load_image
+from redmark.models.progress import Progress
+from redmark.models.verdict import DEFAULT_LABELS, Size, Verdict
+from redmark.models.verifiers.wording import Wording
 
 
 @dataclass(frozen=True)

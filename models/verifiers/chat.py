@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from models.progress import Progress
-from models.verdict import Size
-from models.verifiers.base import Picture
-from models.verifiers.replies import Token
+from redmark.models.progress import Progress
+from redmark.models.verdict import Size
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.replies import Token
 
 Ending = Literal["finished", "cut"]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError
-from models.loading import loading
-from models.verifiers.base import VerifierOptions
-from models.verifiers.conventions import CONVENTIONS, convention_named, family_convention
-from models.verifiers.wording import Dialect, Wording
+from redmark.models.errors import RedmarkError
+from redmark.models.loading import loading
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.conventions import CONVENTIONS, convention_named, family_convention
+from redmark.models.verifiers.wording import Dialect, Wording
 
 ENDPOINT_PREFIX = "openai:"
 CARD = "redmark.json"  # a checkpoint's dialect, as Dialect.recorded gives it, and its `training_images`

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from models.errors import RedmarkError
-from models.verdict import Box, Size
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Box, Size
 
 _SLACK = 1.03  # a model may overshoot the edge a little; beyond this it is using another convention
 

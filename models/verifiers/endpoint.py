@@ -7,14 +7,14 @@ from typing import Any
 
 import openai
 
-from models.errors import RedmarkError
-from models.images import png_bytes, read_bytes
-from models.openai_client import connect, explained, redacted
-from models.progress import Progress
-from models.verdict import Size
-from models.verifiers.base import Picture, VerifierOptions
-from models.verifiers.chat import Message, Reply, Sampling
-from models.verifiers.replies import Token
+from redmark.models.errors import RedmarkError
+from redmark.models.images import png_bytes, read_bytes
+from redmark.models.openai_client import connect, explained, redacted
+from redmark.models.progress import Progress
+from redmark.models.verdict import Size
+from redmark.models.verifiers.base import Picture, VerifierOptions
+from redmark.models.verifiers.chat import Message, Reply, Sampling
+from redmark.models.verifiers.replies import Token
 
 _MEDIA_TYPES = {".png": "image/png", ".jpg": "image/jpeg"}
 _ROUTE = "/chat/completions"

@@ -10,15 +10,15 @@ import torch
 from accelerate.utils import get_max_memory
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from models import hardware
-from models.loading import loading
-from models.progress import Progress
-from models.verdict import Size
-from models.verifiers.chat import Message, Reply, Sampling
-from models.verifiers.checkpoints import Checkpoint, model_file
-from models.verifiers.decoding import decode
-from models.verifiers.replies import Token
-from models.verifiers.vision import Features, VisionCache, joined
+from redmark.models import hardware
+from redmark.models.loading import loading
+from redmark.models.progress import Progress
+from redmark.models.verdict import Size
+from redmark.models.verifiers.chat import Message, Reply, Sampling
+from redmark.models.verifiers.checkpoints import Checkpoint, model_file
+from redmark.models.verifiers.decoding import decode
+from redmark.models.verifiers.replies import Token
+from redmark.models.verifiers.vision import Features, VisionCache, joined
 
 _VERDICT_WORDS = [
     space + case(word) for word in ("true", "false", "yes", "no") for case in (str, str.title) for space in ("", " ")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from models.verdict import MAX_BOXES, MAX_TEXT, Action, Box, Region, Verdict
+from redmark.models.verdict import MAX_BOXES, MAX_TEXT, Action, Box, Region, Verdict
 
 Decode = Callable[[Sequence[float]], Box | None]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from models.progress import Progress
-from models.verdict import Verdict
-from models.verifiers import replies
-from models.verifiers.base import Query, Verifier, VerifierOptions
-from models.verifiers.chat import Chat, Ending, Message, Reply, Sampling
-from models.verifiers.checkpoints import Checkpoint
-from models.verifiers.wording import Dialect, Task
+from redmark.models.progress import Progress
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers import replies
+from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
+from redmark.models.verifiers.chat import Chat, Ending, Message, Reply, Sampling
+from redmark.models.verifiers.checkpoints import Checkpoint
+from redmark.models.verifiers.wording import Dialect, Task
 
 _OPENING = '{"answer":'
 _PASS_ENDING = ', "errors": []}'

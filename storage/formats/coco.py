@@ -8,14 +8,14 @@ from typing import Any
 
 import pydantic_core
 
-from storage.formats.embedded_prompts import prompt_for
-from storage.importer import Entry
-from storage.pictures import Pictures
-from storage.reading import Locator, ReadOptions
-from storage.records import Record
-from storage.settings import read_settings
-from storage.standing import Attention
-from storage.writing import Export
+from redmark.storage.formats.embedded_prompts import prompt_for
+from redmark.storage.importer import Entry
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import Locator, ReadOptions
+from redmark.storage.records import Record
+from redmark.storage.settings import read_settings
+from redmark.storage.standing import Attention
+from redmark.storage.writing import Export
 
 _DETAILS = ("note", "fix", "action")
 

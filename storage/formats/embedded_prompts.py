@@ -8,9 +8,9 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
-from models.images import opened, read_bytes
-from models.verdict import MAX_TEXT
-from storage.reading import ReadOptions, open_text, require_decoded
+from redmark.models.images import opened, read_bytes
+from redmark.models.verdict import MAX_TEXT
+from redmark.storage.reading import ReadOptions, open_text, require_decoded
 
 _SETTINGS = re.compile(r"(?:^|\n)(?:Negative prompt:|Steps: \d)")
 # A ComfyUI node's inputs that can lead to the positive prompt, most likely first.

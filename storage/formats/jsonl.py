@@ -10,13 +10,13 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Row
 
-from models.errors import RedmarkError
-from storage.formats.table import RowReader
-from storage.importer import Entry
-from storage.pictures import Pictures
-from storage.reading import ReadOptions, open_text, refusal, require_decoded
-from storage.records import Annotation, Prediction, Record, item_histories
-from storage.writing import Export
+from redmark.models.errors import RedmarkError
+from redmark.storage.formats.table import RowReader
+from redmark.storage.importer import Entry
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import ReadOptions, open_text, refusal, require_decoded
+from redmark.storage.records import Annotation, Prediction, Record, item_histories
+from redmark.storage.writing import Export
 
 MAX_LINE = 2**24  # characters
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from models.verdict import Judgement, Size
-from storage.formats.table import RowReader
-from storage.importer import Entry
-from storage.pictures import Pictures
-from storage.reading import Locator, ReadOptions
-from storage.records import Annotation, Prediction, Record, read_records
-from storage.settings import read_settings
-from storage.writing import Export
+from redmark.models.verdict import Judgement, Size
+from redmark.storage.formats.table import RowReader
+from redmark.storage.importer import Entry
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import Locator, ReadOptions
+from redmark.storage.records import Annotation, Prediction, Record, read_records
+from redmark.storage.settings import read_settings
+from redmark.storage.writing import Export
 
 _VERDICTS = dict.fromkeys(("true", "yes", "pass", "correct", "match", "matches"), True)
 _VERDICTS |= dict.fromkeys(("false", "no", "fail", "incorrect", "mismatch", "wrong"), False)

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import pyarrow as pa
 from sqlalchemy import Row
 
-from models.statistics import balancing_repeats
-from storage.formats.parquet import IMAGE, picture, write_parquet
-from storage.records import Truth, item_row
-from storage.writing import Export
+from redmark.models.statistics import balancing_repeats
+from redmark.storage.formats.parquet import IMAGE, picture, write_parquet
+from redmark.storage.records import Truth, item_row
+from redmark.storage.writing import Export
 
 _COLUMNS = {
     "problem": pa.string(),

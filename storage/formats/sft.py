@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from models.errors import RedmarkError
-from storage.records import Truth
-from storage.writing import Export
+from redmark.models.errors import RedmarkError
+from redmark.storage.records import Truth
+from redmark.storage.writing import Export
 
 
 class Lesson(NamedTuple):

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError
-from storage.formats.table import RowReader
-from storage.importer import Entry
-from storage.pictures import Pictures
-from storage.reading import ReadOptions
-from storage.records import Record, read_records
-from storage.runs import require_run
-from storage.writing import Export
+from redmark.models.errors import RedmarkError
+from redmark.storage.formats.table import RowReader
+from redmark.storage.importer import Entry
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import ReadOptions
+from redmark.storage.records import Record, read_records
+from redmark.storage.runs import require_run
+from redmark.storage.writing import Export
 
 
 def recognises(row: Any) -> bool:

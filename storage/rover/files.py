@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from models.errors import RedmarkError, describe
-from models.progress import Progress
-from models.rover.summary import Scored
-from models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
-from storage.formats.table import RowReader, parquet_rows
-from storage.import_report import Report
-from storage.pictures import Pictures
-from storage.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
-from storage.rover import store
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError, describe
+from redmark.models.progress import Progress
+from redmark.models.rover.summary import Scored
+from redmark.models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
+from redmark.storage.formats.table import RowReader, parquet_rows
+from redmark.storage.import_report import Report
+from redmark.storage.pictures import Pictures
+from redmark.storage.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
+from redmark.storage.rover import store
+from redmark.storage.workspace import Workspace
 
 _MAX_REASONING = 100_000  # characters
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, tuple_, update
 
-from models.errors import RedmarkError
-from models.rover.summary import Scored
-from models.rover.tasks import METRICS, Output, Task
-from storage.tables import rover_grades as grades
-from storage.tables import rover_outputs as outputs
-from storage.tables import rover_tasks as tasks
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.rover.summary import Scored
+from redmark.models.rover.tasks import METRICS, Output, Task
+from redmark.storage.tables import rover_grades as grades
+from redmark.storage.tables import rover_outputs as outputs
+from redmark.storage.tables import rover_tasks as tasks
+from redmark.storage.workspace import Workspace
 
 
 class Graded(NamedTuple):

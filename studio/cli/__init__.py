@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import typer
 
-from models.errors import RedmarkError, Stopped, describe
-from studio.cli import data, evaluate, refine, rover, serve, train, users, verify
+from redmark.models.errors import RedmarkError, Stopped, describe
+from redmark.studio.cli import data, evaluate, refine, rover, serve, train, users, verify
 
 app = typer.Typer(
     help="Find, mark and repair errors in generated images.",

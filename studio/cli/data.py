@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from models.errors import RedmarkError
-from studio.cli import shared
-from studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
+from redmark.models.errors import RedmarkError
+from redmark.studio.cli import shared
+from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
 
 commands = typer.Typer()
 _SHOWN_PROBLEMS = 50
@@ -35,9 +35,9 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add items, annotations and predictions."""
-    from storage.reading import ReadOptions
-    from storage.sources import Source
-    from studio import transfer
+    from redmark.storage.reading import ReadOptions
+    from redmark.storage.sources import Source
+    from redmark.studio import transfer
 
     options = ReadOptions(images, transfer.column_mapping(columns or []), encoding, default_prompt=prompt)
     with watched() as progress:
@@ -84,8 +84,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write training data, or the whole workspace."""
-    from storage.search import matching
-    from studio import transfer
+    from redmark.storage.search import matching
+    from redmark.studio import transfer
 
     options = shared.verifier_options(context)
     with open_workspace(workspace) as opened, watched() as progress:
@@ -119,7 +119,7 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Copy the workspace, even while people work in it."""
-    from storage import upkeep
+    from redmark.storage import upkeep
 
     if not (target := destination or out):
         raise RedmarkError("Name a new folder for the backup.")
@@ -145,7 +145,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Fill an empty workspace from a backup."""
-    from storage import upkeep
+    from redmark.storage import upkeep
 
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.restore(source, opened, progress)
@@ -155,7 +155,7 @@ def restore(
 @commands.command()
 def check(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Look for missing or damaged images, and check the database."""
-    from storage import upkeep
+    from redmark.storage import upkeep
 
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.check(opened, progress)
@@ -180,7 +180,7 @@ def archive(
     as_json: AsJson = False,
 ) -> None:
     """Put items or a run out of the way, without deleting anything."""
-    from storage import runs, upkeep
+    from redmark.storage import runs, upkeep
 
     verb = "Brought back" if undo else "Archived"
     with open_workspace(workspace) as opened:

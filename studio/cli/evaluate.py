@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from studio.cli import shared
+from redmark.studio.cli import shared
 
 commands = typer.Typer()
 
@@ -30,8 +30,8 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score a run against the annotations."""
-    from storage import evaluation
-    from studio import rendering, score_report
+    from redmark.storage import evaluation
+    from redmark.studio import rendering, score_report
 
     with shared.open_workspace(workspace) as opened:
         result = evaluation.evaluate(opened, run, by=by, against=against, include_trained=include_trained)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from models.errors import RedmarkError
-from studio.cli import shared
+from redmark.models.errors import RedmarkError
+from redmark.studio.cli import shared
 
 if TYPE_CHECKING:
-    from models.refine.trace import Trace
+    from redmark.models.refine.trace import Trace
 
 commands = typer.Typer()
 
@@ -45,10 +45,10 @@ def refine(
     as_json: shared.AsJson = False,
 ) -> None:
     """Verify, crop, regenerate and paste back, until an image passes."""
-    from models.refine.trace import LoopSettings
-    from storage.image_store import ImageStore
-    from studio import bulk_refining, refining, rendering
-    from studio.model_host import ModelHost
+    from redmark.models.refine.trace import LoopSettings
+    from redmark.storage.image_store import ImageStore
+    from redmark.studio import bulk_refining, refining, rendering
+    from redmark.studio.model_host import ModelHost
 
     options = shared.verifier_options(context)
     host, settings = (
@@ -90,8 +90,8 @@ def refine(
 
 
 def _stand_in(trace: "Trace", boxes: list[str], action: str, fix: str | None) -> None:
-    from models.errors import describe
-    from models.verdict import Judgement, Region
+    from redmark.models.errors import describe
+    from redmark.models.verdict import Judgement, Region
 
     if trace.size is None:
         raise RedmarkError("--box needs an image.")

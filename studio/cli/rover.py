@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from models.errors import RedmarkError
-from studio.cli import shared
-from studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
+from redmark.models.errors import RedmarkError
+from redmark.studio.cli import shared
+from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
 
 commands = typer.Typer(help="The ROVER benchmark: import, run, judge and report.", no_args_is_help=True)
 Run = Annotated[str, typer.Option(metavar="NAME")]
@@ -26,8 +26,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add tasks, or a model's outputs."""
-    from studio import transfer
-    from studio.rover import running
+    from redmark.studio import transfer
+    from redmark.studio.rover import running
 
     with open_workspace(workspace) as opened, watched() as progress:
         if path == "examples" and not Path(path).exists():
@@ -59,8 +59,8 @@ def run_(
     as_json: AsJson = False,
 ) -> None:
     """Produce an output for every task that the run lacks."""
-    from studio.model_host import ModelHost
-    from studio.rover import running
+    from redmark.studio.model_host import ModelHost
+    from redmark.studio.rover import running
 
     host = ModelHost(verifier, generator, shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
@@ -83,9 +83,9 @@ def judge(
     as_json: AsJson = False,
 ) -> None:
     """Grade a run's outputs with a VLM. The same command resumes, and retries what is missing."""
-    from storage.rover import files, store
-    from studio.model_host import ModelHost
-    from studio.rover.judging import judge_run
+    from redmark.storage.rover import files, store
+    from redmark.studio.model_host import ModelHost
+    from redmark.studio.rover.judging import judge_run
 
     host = ModelHost(options=shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
@@ -111,10 +111,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Print the tables by domain and type."""
-    from models.rover.summary import summarise
-    from storage.rover import files, store
-    from studio.rendering import render
-    from studio.rover import reviewing
+    from redmark.models.rover.summary import summarise
+    from redmark.storage.rover import files, store
+    from redmark.studio.rendering import render
+    from redmark.studio.rover import reviewing
 
     def cases_of(name: str) -> list[store.Case]:
         with open_workspace(workspace) as opened:
@@ -140,8 +140,8 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send low-scoring outputs to Annotate, where their errors get boxes."""
-    from storage.rover import store
-    from studio.rover import reviewing
+    from redmark.storage.rover import store
+    from redmark.studio.rover import reviewing
 
     with open_workspace(workspace) as opened:
         ids = reviewing.as_items(

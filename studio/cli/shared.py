@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from models.progress import Progress
+from redmark.models.progress import Progress
 
 if TYPE_CHECKING:
-    from models.verifiers.base import VerifierOptions
-    from storage.workspace import Workspace
+    from redmark.models.verifiers.base import VerifierOptions
+    from redmark.storage.workspace import Workspace
 
 DEFAULT_WORKSPACE = Path("workspace")
 _SPEC = "a Hub id, a folder, openai:MODEL or"
@@ -49,15 +49,15 @@ Detector = Annotated[str | None, typer.Option(metavar="SPEC", help="The checklis
 
 
 def open_workspace(folder: Path) -> "Workspace":
-    from storage.workspace import Workspace
+    from redmark.storage.workspace import Workspace
 
     return Workspace(folder.expanduser(), os.environ.get("REDMARK_DATABASE_URL"))
 
 
 def verifier_options(context: typer.Context) -> "VerifierOptions":
     """Whichever of them the command declares."""
-    from models.verifiers.base import VerifierOptions
-    from models.verifiers.wording import Wording
+    from redmark.models.verifiers.base import VerifierOptions
+    from redmark.models.verifiers.wording import Wording
 
     given = {name: value for name in VerifierOptions.model_fields if (value := context.params.get(name)) is not None}
     if "wording" in given:

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from models.progress import Progress
-from studio.cli import shared
+from redmark.models.progress import Progress
+from redmark.studio.cli import shared
 
 commands = typer.Typer()
 training_commands = typer.Typer(help="Fine-tune a verifier on the workspace.", no_args_is_help=True)
@@ -37,8 +37,8 @@ def synth(
     as_json: shared.AsJson = False,
 ) -> None:
     """Make labelled items whose errors are known by construction."""
-    from studio.model_host import ModelHost
-    from studio.synthesis import synthesise
+    from redmark.studio.model_host import ModelHost
+    from redmark.studio.synthesis import synthesise
 
     host = ModelHost(None, generator, shared.verifier_options(context))
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
@@ -99,10 +99,10 @@ def train(
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
     as_json: shared.AsJson = False,
 ) -> None:
-    from models.training.settings import TrainingSettings
-    from storage.evaluation import evaluate
-    from studio import rendering, training
-    from studio.model_host import ModelHost
+    from redmark.models.training.settings import TrainingSettings
+    from redmark.storage.evaluation import evaluate
+    from redmark.studio import rendering, training
+    from redmark.studio.model_host import ModelHost
 
     settings = TrainingSettings.model_validate(context.params | {"method": context.info_name})
     options = shared.verifier_options(context)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say
+from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say
 
 commands = typer.Typer(help="Manage accounts. Once there is one, everybody must log in.", no_args_is_help=True)
 RoleName = Literal["annotator", "reviewer", "admin"]
@@ -35,7 +35,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Make an account."""
-    from storage import accounts
+    from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
         chosen = accounts.Role(role or ("annotator" if accounts.list_users(opened) else "admin"))
@@ -46,7 +46,7 @@ def add(
 @commands.command("list")
 def list_(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Show the accounts."""
-    from storage import accounts
+    from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
         users = accounts.list_users(opened)
@@ -62,7 +62,7 @@ def set_password(
     name: str, password: Password = None, workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False
 ) -> None:
     """Set a new password, which signs the user out everywhere."""
-    from storage import accounts
+    from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
         accounts.change_user(opened, name, password=_password(password))
@@ -72,7 +72,7 @@ def set_password(
 @commands.command("role")
 def set_role(name: str, role: RoleName, workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Change a user's role."""
-    from storage import accounts
+    from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
         accounts.change_user(opened, name, role=accounts.Role(role))
@@ -82,7 +82,7 @@ def set_role(name: str, role: RoleName, workspace: Folder = DEFAULT_WORKSPACE, a
 @commands.command()
 def remove(name: str, workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
     """Delete an account. Its annotations stay."""
-    from storage import accounts
+    from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
         accounts.remove_user(opened, name)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from models.errors import RedmarkError
-from studio.cli import shared
+from redmark.models.errors import RedmarkError
+from redmark.studio.cli import shared
 
 commands = typer.Typer()
 
@@ -32,10 +32,10 @@ def verify(
     as_json: shared.AsJson = False,
 ) -> None:
     """Predict every item that a run lacks. Several of these can share one run."""
-    from storage.runs import first_failure
-    from storage.search import matching
-    from studio.model_host import ModelHost
-    from studio.verifying import describe_run, run_verifier
+    from redmark.storage.runs import first_failure
+    from redmark.storage.search import matching
+    from redmark.studio.model_host import ModelHost
+    from redmark.studio.verifying import describe_run, run_verifier
 
     options = shared.verifier_options(context)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:

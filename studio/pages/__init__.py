@@ -6,11 +6,11 @@ from typing import Any
 import gradio as gr
 from gradio_client.utils import is_http_url_like
 
-from storage.accounts import Role
-from studio.pages import api, data, refine, rover, team, train, verify
-from studio.pages.parts import Widget, on
-from studio.state import Studio
-from studio.web import demo
+from redmark.storage.accounts import Role
+from redmark.studio.pages import api, data, refine, rover, team, train, verify
+from redmark.studio.pages.parts import Widget, on
+from redmark.studio.state import Studio
+from redmark.studio.web import demo
 
 _CACHE_SECONDS = 3600  # Gradio keeps uploads this long
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.refine.trace import LoopSettings
-from storage import loops
-from storage.accounts import Role
-from studio import refining, transfer, uploads, verifying
-from studio.jobs import Job
-from studio.model_host import ModelHost
-from studio.pages.parts import on
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.refine.trace import LoopSettings
+from redmark.storage import loops
+from redmark.storage.accounts import Role
+from redmark.studio import refining, transfer, uploads, verifying
+from redmark.studio.jobs import Job
+from redmark.studio.model_host import ModelHost
+from redmark.studio.pages.parts import on
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 
 def build(studio: Studio) -> None:

@@ -6,18 +6,18 @@ from typing import Any
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.verifiers.base import VerifierOptions
-from models.verifiers.conventions import CONVENTIONS
-from storage import upkeep
-from storage.accounts import Role
-from storage.exporter import FORMATS
-from storage.search import matching
-from studio import transfer, uploads
-from studio.jobs import Job
-from studio.pages.parts import Widget, notify, on, report_view, table, then_watch
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.conventions import CONVENTIONS
+from redmark.storage import upkeep
+from redmark.storage.accounts import Role
+from redmark.storage.exporter import FORMATS
+from redmark.storage.search import matching
+from redmark.studio import transfer, uploads
+from redmark.studio.jobs import Job
+from redmark.studio.pages.parts import Widget, notify, on, report_view, table, then_watch
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 _FROM_MODEL = "from the model"
 

@@ -9,10 +9,10 @@ from typing import Any
 import gradio as gr
 from pydantic import ValidationError
 
-from models.errors import RedmarkError, describe
-from storage.accounts import Role
-from studio.rendering import render
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage.accounts import Role
+from redmark.studio.rendering import render
+from redmark.studio.web.access import Visitor
 
 
 class Widget(gr.HTML):  # type: ignore[misc]

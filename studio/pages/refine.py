@@ -5,16 +5,16 @@ from typing import Any
 
 import gradio as gr
 
-from models.refine.trace import LoopSettings
-from storage import loops
-from storage.accounts import Role
-from studio import bulk_refining, refining, transfer
-from studio.jobs import Job
-from studio.model_host import ModelHost
-from studio.pages.parts import Widget, on, then_watch
-from studio.rendering import render
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.refine.trace import LoopSettings
+from redmark.storage import loops
+from redmark.storage.accounts import Role
+from redmark.studio import bulk_refining, refining, transfer
+from redmark.studio.jobs import Job
+from redmark.studio.model_host import ModelHost
+from redmark.studio.pages.parts import Widget, on, then_watch
+from redmark.studio.rendering import render
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 
 def start(visitor: Visitor, image: str | None, prompt: str) -> str:

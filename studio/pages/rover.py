@@ -4,17 +4,17 @@ from typing import Any
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.rover.tasks import MODES, Mode
-from storage.accounts import Role
-from storage.archives import MAX_UNPACKED_BYTES, unpack
-from studio import uploads
-from studio.jobs import Job
-from studio.model_host import ModelHost
-from studio.pages.parts import Widget, on, then_watch
-from studio.rover import judging, running
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.rover.tasks import MODES, Mode
+from redmark.storage.accounts import Role
+from redmark.storage.archives import MAX_UNPACKED_BYTES, unpack
+from redmark.studio import uploads
+from redmark.studio.jobs import Job
+from redmark.studio.model_host import ModelHost
+from redmark.studio.pages.parts import Widget, on, then_watch
+from redmark.studio.rover import judging, running
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 
 def build(studio: Studio, tab: Any) -> None:

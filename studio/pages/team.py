@@ -4,15 +4,15 @@ from typing import Any
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.verdict import DEFAULT_LABELS
-from storage import accounts, runs
-from storage.accounts import Role
-from storage.team_report import team_report
-from studio.pages.parts import notify, on, report_view, table
-from studio.rendering import render
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import DEFAULT_LABELS
+from redmark.storage import accounts, runs
+from redmark.storage.accounts import Role
+from redmark.storage.team_report import team_report
+from redmark.studio.pages.parts import notify, on, report_view, table
+from redmark.studio.rendering import render
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 _NEWEST = ""
 

@@ -5,15 +5,15 @@ from typing import Any, get_args
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.training.settings import BoxReward, Objective
-from storage.accounts import Role
-from studio import synthesis, training_job
-from studio.jobs import Job
-from studio.model_host import ModelHost
-from studio.pages.parts import Widget, on, then_watch
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.training.settings import BoxReward, Objective
+from redmark.storage.accounts import Role
+from redmark.studio import synthesis, training_job
+from redmark.studio.jobs import Job
+from redmark.studio.model_host import ModelHost
+from redmark.studio.pages.parts import Widget, on, then_watch
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 _METHODS = [("Draw shapes", "shapes"), ("Falsify prompts", "prompt"), ("Edit images", "image")]
 

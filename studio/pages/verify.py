@@ -5,18 +5,18 @@ from typing import Any
 
 import gradio as gr
 
-from models.errors import RedmarkError
-from models.verifiers.base import VerifierOptions
-from models.verifiers.conventions import CONVENTIONS
-from models.verifiers.wording import DEFAULT_TOML, Wording
-from storage import runs
-from storage.accounts import Role
-from studio import verifying
-from studio.jobs import Job
-from studio.model_host import ModelHost
-from studio.pages.parts import Widget, notify, on, report_view, table, then_watch
-from studio.state import Studio
-from studio.web.access import Visitor
+from redmark.models.errors import RedmarkError
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.conventions import CONVENTIONS
+from redmark.models.verifiers.wording import DEFAULT_TOML, Wording
+from redmark.storage import runs
+from redmark.storage.accounts import Role
+from redmark.studio import verifying
+from redmark.studio.jobs import Job
+from redmark.studio.model_host import ModelHost
+from redmark.studio.pages.parts import Widget, notify, on, report_view, table, then_watch
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Visitor
 
 _AUTOMATIC = "automatic"
 

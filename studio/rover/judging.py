@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from models.errors import ModelUnavailable, Stopped, describe
-from models.progress import Progress
-from models.rover.judging import SAMPLING, Grade, Request, changed_share, read_grade, request_for
-from models.verifiers.chat import Reply
-from storage.rover import store
-from storage.rover.store import Graded
-from storage.workspace import Workspace
-from studio.lanes import Lanes
-from studio.model_host import ModelHost
-from studio.rover.running import message
+from redmark.models.errors import ModelUnavailable, Stopped, describe
+from redmark.models.progress import Progress
+from redmark.models.rover.judging import SAMPLING, Grade, Request, changed_share, read_grade, request_for
+from redmark.models.verifiers.chat import Reply
+from redmark.storage.rover import store
+from redmark.storage.rover.store import Graded
+from redmark.storage.workspace import Workspace
+from redmark.studio.lanes import Lanes
+from redmark.studio.model_host import ModelHost
+from redmark.studio.rover.running import message
 
 _LOCAL_BATCH = 8
 _Asked = tuple[int, str, Request]  # an output, a metric and what to send

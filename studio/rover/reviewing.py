@@ -7,14 +7,14 @@ from typing import Any
 
 from sqlalchemy import select
 
-from models.errors import RedmarkError
-from models.rover.summary import Scored, agreement, summarise
-from storage import review
-from storage.importer import Entry, identity_of, import_entries
-from storage.records import Record
-from storage.rover.store import Case
-from storage.tables import items
-from storage.workspace import Workspace
+from redmark.models.errors import RedmarkError
+from redmark.models.rover.summary import Scored, agreement, summarise
+from redmark.storage import review
+from redmark.storage.importer import Entry, identity_of, import_entries
+from redmark.storage.records import Record
+from redmark.storage.rover.store import Case
+from redmark.storage.tables import items
+from redmark.storage.workspace import Workspace
 
 _DISAGREEMENTS = 10
 

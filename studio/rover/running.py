@@ -8,23 +8,23 @@ from typing import Any
 
 from PIL import Image
 
-from assets import ASSETS
-from models.errors import ModelUnavailable, RedmarkError, Stopped, describe
-from models.generators.base import Job
-from models.progress import Progress
-from models.refine import regions
-from models.refine.trace import LoopSettings, Trace
-from models.rover.solving import Solver
-from models.rover.tasks import MODES, Mode, Output
-from models.verdict import Box
-from models.verifiers.base import Picture
-from models.verifiers.chat import Message, Sampling
-from models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
-from storage.import_report import Report
-from storage.rover import files, store
-from storage.workspace import Workspace
-from studio import refining
-from studio.model_host import ModelHost
+from redmark.assets import ASSETS
+from redmark.models.errors import ModelUnavailable, RedmarkError, Stopped, describe
+from redmark.models.generators.base import Job
+from redmark.models.progress import Progress
+from redmark.models.refine import regions
+from redmark.models.refine.trace import LoopSettings, Trace
+from redmark.models.rover.solving import Solver
+from redmark.models.rover.tasks import MODES, Mode, Output
+from redmark.models.verdict import Box
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.chat import Message, Sampling
+from redmark.models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
+from redmark.storage.import_report import Report
+from redmark.storage.rover import files, store
+from redmark.storage.workspace import Workspace
+from redmark.studio import refining
+from redmark.studio.model_host import ModelHost
 
 EXAMPLES = ASSETS / "examples" / "rover"
 _REASONING_TOKENS = 400

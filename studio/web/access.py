@@ -6,11 +6,11 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from models.errors import RedmarkError
-from storage import accounts
-from storage.accounts import Role
-from storage.workspace import Workspace
-from studio.web.demo import DemoWorkspaces, require_export_room, require_room
+from redmark.models.errors import RedmarkError
+from redmark.storage import accounts
+from redmark.storage.accounts import Role
+from redmark.storage.workspace import Workspace
+from redmark.studio.web.demo import DemoWorkspaces, require_export_room, require_room
 
 LOCAL_NAME = "local"
 _FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed

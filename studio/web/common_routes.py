@@ -5,10 +5,10 @@ from typing import Any
 
 from starlette.responses import FileResponse, Response
 
-from models.errors import RedmarkError
-from storage.accounts import Role
-from studio.jobs import Job
-from studio.web.routing import Call, Routes
+from redmark.models.errors import RedmarkError
+from redmark.storage.accounts import Role
+from redmark.studio.jobs import Job
+from redmark.studio.web.routing import Call, Routes
 
 routes = Routes()
 _FOREVER = {"cache-control": "private, max-age=31536000, immutable"}  # a name is its content's hash

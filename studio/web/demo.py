@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from models.errors import RedmarkError
-from storage.records import item_pages
-from storage.workspace import DATABASE_FILE, Workspace
-from studio.transfer import import_examples
+from redmark.models.errors import RedmarkError
+from redmark.storage.records import item_pages
+from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.studio.transfer import import_examples
 
 IDLE_SECONDS = 3600
 MAX_VISITORS = 100

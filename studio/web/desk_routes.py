@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from models.verdict import Text
-from storage import desk, review
-from storage.accounts import Role
-from storage.desk import ItemKey
-from storage.records import Name
-from studio import transfer
-from studio.web.access import Forbidden
-from studio.web.routing import Call, Routes
+from redmark.models.verdict import Text
+from redmark.storage import desk, review
+from redmark.storage.accounts import Role
+from redmark.storage.desk import ItemKey
+from redmark.storage.records import Name
+from redmark.studio import transfer
+from redmark.studio.web.access import Forbidden
+from redmark.studio.web.routing import Call, Routes
 
 routes = Routes()
 

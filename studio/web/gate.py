@@ -5,11 +5,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from models.errors import RedmarkError
-from storage.accounts import LOGIN_SECONDS, Role
-from storage.database import DatabaseUnavailable
-from studio.rendering import render
-from studio.web.access import Access, Forbidden, is_loopback
+from redmark.models.errors import RedmarkError
+from redmark.storage.accounts import LOGIN_SECONDS, Role
+from redmark.storage.database import DatabaseUnavailable
+from redmark.studio.rendering import render
+from redmark.studio.web.access import Access, Forbidden, is_loopback
 
 _OPEN = ("/redmark/assets/", "/gradio_api/startup-events")  # Gradio calls the last itself as it starts
 # All that an annotator's page needs of Gradio's own API. Each event then checks the role for itself.

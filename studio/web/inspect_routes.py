@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from storage import evaluation, gallery, review, runs
-from storage.accounts import Role
-from storage.desk import ItemKey
-from storage.records import Name
-from storage.tables import items
-from studio import transfer
-from studio.jobs import Job
-from studio.rendering import render
-from studio.web.routing import Call, Routes
+from redmark.storage import evaluation, gallery, review, runs
+from redmark.storage.accounts import Role
+from redmark.storage.desk import ItemKey
+from redmark.storage.records import Name
+from redmark.storage.tables import items
+from redmark.studio import transfer
+from redmark.studio.jobs import Job
+from redmark.studio.rendering import render
+from redmark.studio.web.routing import Call, Routes
 
 routes = Routes()
 

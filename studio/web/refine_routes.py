@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from models.errors import RedmarkError, describe
-from models.refine.trace import LoopSettings, Trace
-from models.verdict import Judgement, Text
-from storage import loops
-from storage.accounts import Role
-from storage.records import Name, item_row
-from studio import refining, transfer
-from studio.jobs import Job
-from studio.web.routing import Call, Routes
+from redmark.models.errors import RedmarkError, describe
+from redmark.models.refine.trace import LoopSettings, Trace
+from redmark.models.verdict import Judgement, Text
+from redmark.storage import loops
+from redmark.storage.accounts import Role
+from redmark.storage.records import Name, item_row
+from redmark.studio import refining, transfer
+from redmark.studio.jobs import Job
+from redmark.studio.web.routing import Call, Routes
 
 routes = Routes()
 

@@ -11,11 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from models.errors import RedmarkError, describe
-from storage.accounts import Role
-from storage.database import DatabaseUnavailable
-from studio.state import Studio
-from studio.web.access import Forbidden, Visitor
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage.accounts import Role
+from redmark.storage.database import DatabaseUnavailable
+from redmark.studio.state import Studio
+from redmark.studio.web.access import Forbidden, Visitor
 
 MAX_BODY_BYTES = 16 * 2**20
 F = TypeVar("F", bound=Callable[..., Any])

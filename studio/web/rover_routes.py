@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from models.errors import RedmarkError
-from models.progress import Progress
-from storage.accounts import Role
-from storage.records import Name
-from storage.rover import store
-from studio.rendering import render
-from studio.rover import reviewing, running
-from studio.web.routing import Call, Routes
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.storage.accounts import Role
+from redmark.storage.records import Name
+from redmark.storage.rover import store
+from redmark.studio.rendering import render
+from redmark.studio.rover import reviewing, running
+from redmark.studio.web.routing import Call, Routes
 
 routes = Routes()
 Score = Annotated[int, Field(ge=1, le=5)]

@@ -11,12 +11,12 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from assets import ASSETS
-from models.errors import RedmarkError
-from studio.pages import build_page
-from studio.state import Studio
-from studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes, rover_routes
-from studio.web.gate import Gate
+from redmark.assets import ASSETS
+from redmark.models.errors import RedmarkError
+from redmark.studio.pages import build_page
+from redmark.studio.state import Studio
+from redmark.studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes, rover_routes
+from redmark.studio.web.gate import Gate
 
 MAX_UPLOAD_BYTES = 4 * 2**30
 ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes, rover_routes)]

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from storage import accounts
+from redmark.storage import accounts
 from tests.support import servers
 from tests.support.data import box, fill, items, load, predicted, records, write_items
 from tests.support.scripted import ScriptedHost, ScriptedVerifier, fails

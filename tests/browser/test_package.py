@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from models.progress import Progress
+from redmark.models.progress import Progress
 from tests.support import servers
 
 
@@ -76,7 +76,7 @@ def test_a_git_url_installs_every_file(repository, install, tmp_path):
     for package in ("assets", "models", "storage", "studio"):
         shipped, written = (
             {path.relative_to(root) for path in (root / package).rglob("*.*") if path.suffix != ".pyc"}
-            for root in (tmp_path / "space", repository)
+            for root in (tmp_path / "space" / "redmark", repository)
         )
         assert shipped == written
 

@@ -3,8 +3,8 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from models.errors import RedmarkError
-from studio.space import runs_as_demo
+from redmark.models.errors import RedmarkError
+from redmark.studio.space import runs_as_demo
 from tests.support.servers import StudioProcess
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from sqlalchemy import select
 
-from storage import accounts, tables
+from redmark.storage import accounts, tables
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, noise, predicted, records, said
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails

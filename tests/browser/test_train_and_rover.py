@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from storage.rover import store
-from studio import training
+from redmark.storage.rover import store
+from redmark.studio import training
 from tests.support import tiny_vlms
 from tests.support.scripted import completion
 

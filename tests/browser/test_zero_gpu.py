@@ -4,7 +4,7 @@ import pytest
 from gradio_client import Client, handle_file
 from playwright.sync_api import expect
 
-from assets import ASSETS
+from redmark.assets import ASSETS
 from tests.support import tiny_pipelines, tiny_vlms, zero_gpu
 from tests.support.servers import StudioProcess
 

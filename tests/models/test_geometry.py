@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from models.agreement import box_f1, consensus, krippendorff_alpha
-from models.metrics import iou, match, score
-from models.verdict import Box, Judgement, Region, Verdict
+from redmark.models.agreement import box_f1, consensus, krippendorff_alpha
+from redmark.models.metrics import iou, match, score
+from redmark.models.verdict import Box, Judgement, Region, Verdict
 from tests.support.data import box
 
 boxes = st.builds(lambda x, y, w, h: Box(x, y, x + w, y + h), *[st.integers(0, 12)] * 2, *[st.integers(1, 12)] * 2)

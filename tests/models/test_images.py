@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from models.errors import RedmarkError
-from models.images import load_image
-from storage.image_store import ImageStore
+from redmark.models.errors import RedmarkError
+from redmark.models.images import load_image
+from redmark.storage.image_store import ImageStore
 from tests.support.data import SHARED, needs_shared, noise
 
 _UNDO = {2: [0], 3: [3], 4: [1], 5: [5], 6: [2], 7: [6], 8: [4]}  # Image.Transpose, from upright to stored

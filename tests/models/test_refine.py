@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from models.refine import regions
-from models.refine.loop import compare
-from models.refine.trace import Trace
-from models.verdict import Box, Judgement, Region, Verdict
+from redmark.models.refine import regions
+from redmark.models.refine.loop import compare
+from redmark.models.refine.trace import Trace
+from redmark.models.verdict import Box, Judgement, Region, Verdict
 from tests.support.data import box, noise
 from tests.support.loops import finish, new_loop
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedVerifier, fails

@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from models.colours import COLOURS
-from models.synth.shapes import draw_scene
-from models.training.rewards import format_reward, grounding_reward, joint_reward, judge_reward
-from models.training.rows import rl_tasks
-from models.training.settings import Example
-from models.verdict import Judgement, Verdict
+from redmark.models.colours import COLOURS
+from redmark.models.synth.shapes import draw_scene
+from redmark.models.training.rewards import format_reward, grounding_reward, joint_reward, judge_reward
+from redmark.models.training.rows import rl_tasks
+from redmark.models.training.settings import Example
+from redmark.models.verdict import Judgement, Verdict
 from tests.support.data import box
 
 A, JUST, SHORT, B = (0, 0, 100, 100), (0, 0, 100, 60), (0, 0, 100, 59), (200, 200, 300, 300)

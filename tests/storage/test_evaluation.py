@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 from sklearn import calibration, metrics
 
-from models.statistics import confidence_curves, mcnemar, mean_interval, wilson
-from models.verdict import Verdict
-from storage import desk, gallery, review, runs
-from storage.evaluation import evaluate
+from redmark.models.statistics import confidence_curves, mcnemar, mean_interval, wilson
+from redmark.models.verdict import Verdict
+from redmark.storage import desk, gallery, review, runs
+from redmark.storage.evaluation import evaluate
 from tests.support.data import Annotator, box, fill, items, predicted, said
 
 A, NEAR, B = box(0, 0, 100, 100), box(0, 0, 100, 70), box(200, 200, 220, 220, label="text")

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
 
-from models.progress import Progress
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, Query
-from models.verifiers.conventions import CONVENTIONS
-from models.verifiers.replies import parse_reply
-from storage import runs
-from storage.exporter import FORMATS
-from storage.workspace import Workspace
-from studio import transfer
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, Query
+from redmark.models.verifiers.conventions import CONVENTIONS
+from redmark.models.verifiers.replies import parse_reply
+from redmark.storage import runs
+from redmark.storage.exporter import FORMATS
+from redmark.storage.workspace import Workspace
+from redmark.studio import transfer
 from tests.support import tiny_vlms
 from tests.support.data import Annotator, box, fill, items, load, noise, predicted, read_lines, records, said
 from tests.support.scripted import completion

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, PngImagePlugin
 
-from models.errors import RedmarkError
-from models.images import png_bytes
+from redmark.models.errors import RedmarkError
+from redmark.models.images import png_bytes
 from tests.support.data import (
     SHARED,
     box,

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import select
 
-from models.verdict import Verdict
-from storage import accounts, desk, queue, review, runs, tables
-from storage.team_report import team_report
-from storage.workspace import Workspace
+from redmark.models.verdict import Verdict
+from redmark.storage import accounts, desk, queue, review, runs, tables
+from redmark.storage.team_report import team_report
+from redmark.storage.workspace import Workspace
 from tests.support.data import Annotator, box, fill, items, predicted, records, said
 
 A, B = box(10, 10, 110, 110), box(200, 150, 300, 250)

@@ -2,7 +2,7 @@ import random
 
 from sqlalchemy import select
 
-from storage import review, runs, standing, tables, upkeep
+from redmark.storage import review, runs, standing, tables, upkeep
 from tests.support.data import fill, items, predicted, said
 
 

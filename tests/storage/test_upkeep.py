@@ -12,10 +12,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from models.progress import Progress
-from storage import accounts, tables, upkeep
-from storage.workspace import DATABASE_FILE, Workspace
-from studio import transfer
+from redmark.models.progress import Progress
+from redmark.storage import accounts, tables, upkeep
+from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.studio import transfer
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
 
@@ -38,7 +38,8 @@ def test_a_newer_or_damaged_workspace_is_refused_untouched(workspace, redmark):
 
 def test_a_kill_in_the_middle_of_a_migration_leaves_a_workspace_that_opens(tmp_path):
     script = (
-        "import os, pathlib, sys; from sqlalchemy import Engine, event; from storage.workspace import Workspace\n"
+        "import os, pathlib, sys; from sqlalchemy import Engine, event\n"
+        "from redmark.storage.workspace import Workspace\n"
         "event.listen(Engine, 'after_cursor_execute', lambda c, k, sql, *_: 'TABLE scores' "
         "in sql and os.kill(os.getpid(), 9))\n"
         "Workspace(pathlib.Path(sys.argv[1]))"

@@ -8,10 +8,10 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
-from storage import accounts
-from storage.accounts import Role
-from studio.web import access, demo
-from studio.web.server import ROUTES
+from redmark.storage import accounts
+from redmark.storage.accounts import Role
+from redmark.studio.web import access, demo
+from redmark.studio.web.server import ROUTES
 from tests.support.data import fill, items, noise, said
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, fails
 

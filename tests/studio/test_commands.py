@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from assets import ASSETS
-from models.errors import Stopped
-from models.progress import Progress
-from models.refine.trace import LoopSettings
-from studio import bulk_refining, model_host
+from redmark.assets import ASSETS
+from redmark.models.errors import Stopped
+from redmark.models.progress import Progress
+from redmark.models.refine.trace import LoopSettings
+from redmark.studio import bulk_refining, model_host
 from tests.support import servers
 from tests.support.data import box, fill, noise, predicted, read_lines, said
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails
@@ -86,7 +86,9 @@ def test_bad_input_gets_one_sentence(redmark, tmp_path, arguments, cause):
 
 
 def test_status_loads_no_heavy_library(workspace):
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from studio.cli import main; main()"
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from redmark.studio.cli import main; main()"
+    )
     run = subprocess.run(
         [sys.executable, "-c", script, "status", "-w", workspace.folder],
         env=servers.environment(),

@@ -6,14 +6,14 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import stats
 
-from models.images import png_bytes
-from models.progress import Progress
-from models.rover.judging import read_grade
-from models.rover.summary import agreement
-from models.rover.tasks import final_answer
-from storage import upkeep
-from storage.rover import store
-from studio.rover import running
+from redmark.models.images import png_bytes
+from redmark.models.progress import Progress
+from redmark.models.rover.judging import read_grade
+from redmark.models.rover.summary import agreement
+from redmark.models.rover.tasks import final_answer
+from redmark.storage import upkeep
+from redmark.storage.rover import store
+from redmark.studio.rover import running
 from tests.support import tiny_pipelines, tiny_vlms
 from tests.support.data import Annotator, noise, read_lines
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, completion, fails

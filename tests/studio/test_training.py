@@ -10,13 +10,13 @@ from zlib import crc32
 import pytest
 from PIL import Image
 
-from assets import ASSETS
-from models.errors import Stopped
-from models.progress import Progress
-from models.training.settings import TrainingSettings
-from models.verifiers import load_verifier
-from models.verifiers.base import VerifierOptions
-from studio import synthesis, training
+from redmark.assets import ASSETS
+from redmark.models.errors import Stopped
+from redmark.models.progress import Progress
+from redmark.models.training.settings import TrainingSettings
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.studio import synthesis, training
 from tests.support import servers, tiny_vlms
 from tests.support.data import Annotator, fill, items, said
 
@@ -114,11 +114,13 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     from safetensors.torch import load_file
     from transformers.models.qwen3_vl.modeling_qwen3_vl import Qwen3VLVisionModel
 
-    monkeypatch.setattr("models.hardware.training_dtype", lambda: torch.float32)  # bf16's rounding would hide a fault
-    # Random weights never write a reply that parses. This gives replies that repeat, and groups with no advantage.
-    monkeypatch.setattr("models.training.trainers.GRPOConfig", partial(trl.GRPOConfig, top_k=2))
     monkeypatch.setattr(
-        "models.training.rewards.format_reward", lambda reply, thinking: float(crc32(reply.raw.encode()) % 2)
+        "redmark.models.hardware.training_dtype", lambda: torch.float32
+    )  # bf16's rounding would hide a fault
+    # Random weights never write a reply that parses. This gives replies that repeat, and groups with no advantage.
+    monkeypatch.setattr("redmark.models.training.trainers.GRPOConfig", partial(trl.GRPOConfig, top_k=2))
+    monkeypatch.setattr(
+        "redmark.models.training.rewards.format_reward", lambda reply, thinking: float(crc32(reply.raw.encode()) % 2)
     )
     redmark("synth", "--count", 4, "--size", 64)
     pictures, forward = [], Qwen3VLVisionModel.forward
@@ -130,7 +132,7 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     shared = ["train", method, *start, "--epochs", 3, "--val", 0, "--batch-size", 8, "--rollouts", 4, "--max-tokens", 2]
     redmark(*shared, "--out", "cached")
     assert sum(pictures) == 4
-    monkeypatch.setattr("models.training.trainers.SparingGrpo", trl.GRPOTrainer)
+    monkeypatch.setattr("redmark.models.training.trainers.SparingGrpo", trl.GRPOTrainer)
     redmark(*shared, "--out", "stock", "--no-cache-features")
     assert sum(pictures) >= 4 + 12 and curve("cached", "loss") == pytest.approx(curve("stock", "loss"), abs=1e-4)
     assert method == "sft" or 0.5 in curve("cached", "groups_with_advantage")
@@ -191,7 +193,7 @@ def test_two_processes_under_accelerate_launch(workspace, redmark, start, tmp_pa
         "--json",
     ]
     run = subprocess.run(
-        [*launch, "-m", "studio.cli", *arguments, *["--steps", "2"] * (method == "rl")],
+        [*launch, "-m", "redmark", *arguments, *["--steps", "2"] * (method == "rl")],
         env=servers.environment(),
         capture_output=True,
         text=True,
@@ -215,7 +217,9 @@ def test_a_job_that_cannot_fit_or_has_no_data_is_refused(workspace, redmark, sta
 
 
 def test_synthesis_from_a_real_photo(workspace, cpu_models, tmp_path, monkeypatch):
-    monkeypatch.setattr("models.synth.falsify._TRACE", -1.0)  # this cup's handle is a spoon at just the usual -2
+    monkeypatch.setattr(
+        "redmark.models.synth.falsify._TRACE", -1.0
+    )  # this cup's handle is a spoon at just the usual -2
     shutil.copy(ASSETS / "examples" / "coffee.jpg", tmp_path / "coffee.jpg")
     fill(
         workspace,

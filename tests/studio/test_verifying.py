@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from models.errors import Stopped
-from models.progress import Progress
-from models.verdict import Verdict
-from models.verifiers.base import VerifierOptions
-from storage import runs
-from studio import prefill
-from studio.verifying import run_verifier
+from redmark.models.errors import Stopped
+from redmark.models.progress import Progress
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.storage import runs
+from redmark.studio import prefill
+from redmark.studio.verifying import run_verifier
 from tests.support import servers
 from tests.support.data import fill, items, records
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, completion

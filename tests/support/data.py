@@ -9,12 +9,12 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from models.progress import Progress
-from storage import desk, tables
-from storage.reading import ReadOptions
-from storage.records import read_records
-from storage.sources import Source
-from studio import transfer
+from redmark.models.progress import Progress
+from redmark.storage import desk, tables
+from redmark.storage.reading import ReadOptions
+from redmark.storage.records import read_records
+from redmark.storage.sources import Source
+from redmark.studio import transfer
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample data in ../shared/data is absent")

@@ -1,9 +1,9 @@
 """Running a loop on an image."""
 
-from models.progress import Progress
-from models.refine.loop import Loop
-from models.refine.trace import LoopSettings, Trace
-from storage.image_store import ImageStore
+from redmark.models.progress import Progress
+from redmark.models.refine.loop import Loop
+from redmark.models.refine.trace import LoopSettings, Trace
+from redmark.storage.image_store import ImageStore
 
 
 def new_loop(folder, image, verifier, generator, prompt="a cup, with no spoon", **settings):

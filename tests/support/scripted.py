@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import ImageOps
 
-from models.generators.base import Generator
-from models.verdict import Verdict
-from models.verifiers.base import Verifier
-from studio.model_host import ModelHost
+from redmark.models.generators.base import Generator
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.base import Verifier
+from redmark.studio.model_host import ModelHost
 
 
 def fails(*corners, p_false=0.9, label="extra", **more):

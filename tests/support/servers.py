@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 ROOT = Path(__file__).parents[2]
-REDMARK = [sys.executable, "-m", "studio.cli"]
+REDMARK = [sys.executable, "-m", "redmark"]
 
 
 def environment(**more):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from models.verdict import Box, Region
-from models.verifiers.checklist.claims import OPPOSITE, Amount, Claims, Position, Thing
-from models.verifiers.checklist.detector import Detection
-from models.verifiers.checklist.lexicon import BACKDROPS, same_family, with_article
-from models.verifiers.checklist.scene import Scene, chance
+from redmark.models.verdict import Box, Region
+from redmark.models.verifiers.checklist.claims import OPPOSITE, Amount, Claims, Position, Thing
+from redmark.models.verifiers.checklist.detector import Detection
+from redmark.models.verifiers.checklist.lexicon import BACKDROPS, same_family, with_article
+from redmark.models.verifiers.checklist.scene import Scene, chance
 
 # Log-odds. That a prompt asks for a thing makes a faint sighting of it more believable.
 _EXPECTED = 1.5

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from models.colours import COLOUR_WORDS
-from models.verifiers.checklist.lexicon import Vocabulary
-from models.verifiers.checklist.phrases import (
+from redmark.models.colours import COLOUR_WORDS
+from redmark.models.verifiers.checklist.lexicon import Vocabulary
+from redmark.models.verifiers.checklist.phrases import (
     BEING,
     CONJUNCTIONS,
     HOLDING,

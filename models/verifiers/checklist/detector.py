@@ -15,11 +15,17 @@ from transformers import (
     AutoProcessor,
 )
 
-from models import hardware
-from models.loading import loading
-from models.verdict import Box
-from models.verifiers.base import Picture
-from models.verifiers.checklist.lexicon import UNLABELLED_IN_COCO, Vocabulary, canonical, common_labels, with_article
+from redmark.models import hardware
+from redmark.models.loading import loading
+from redmark.models.verdict import Box
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.checklist.lexicon import (
+    UNLABELLED_IN_COCO,
+    Vocabulary,
+    canonical,
+    common_labels,
+    with_article,
+)
 
 # The score at which a detection is as likely right as wrong. Softmax heads are bold, and open vocabularies shy.
 _EVEN_ODDS = {"detr": 0.8, "yolos": 0.8, "owlvit": 0.1, "owlv2": 0.2, "grounding-dino": 0.35, "mm-grounding-dino": 0.35}

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from models.colours import COLOUR_WORDS
-from models.verifiers.checklist.lexicon import Vocabulary
+from redmark.models.colours import COLOUR_WORDS
+from redmark.models.verifiers.checklist.lexicon import Vocabulary
 
 
 def _words(text: str) -> set[str]:

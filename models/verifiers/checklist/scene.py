@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from models.colours import COLOURS, colour_shares, main_colour
-from models.verdict import Box
-from models.verifiers.base import Picture
-from models.verifiers.checklist.claims import Thing
-from models.verifiers.checklist.detector import Detection
+from redmark.models.colours import COLOURS, colour_shares, main_colour
+from redmark.models.verdict import Box
+from redmark.models.verifiers.base import Picture
+from redmark.models.verifiers.checklist.claims import Thing
+from redmark.models.verifiers.checklist.detector import Detection
 
 _SAMPLE_SIDE = 96  # pixels; colour needs no detail
 _NAMING_SHARE = 0.25  # windows, tyres and shadow make up much of a red car

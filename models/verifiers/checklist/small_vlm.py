@@ -4,13 +4,13 @@ import math
 
 from PIL import Image
 
-from models.progress import Progress
-from models.verifiers import SMALL_VLM, load_chat
-from models.verifiers.base import Picture, Query, VerifierOptions
-from models.verifiers.chat import Chat, Message, Sampling
-from models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
-from models.verifiers.replies import p_no
-from models.verifiers.wording import as_plain_text
+from redmark.models.progress import Progress
+from redmark.models.verifiers import SMALL_VLM, load_chat
+from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.chat import Chat, Message, Sampling
+from redmark.models.verifiers.conventions import CONVENTIONS, DEFAULT_CONVENTION
+from redmark.models.verifiers.replies import p_no
+from redmark.models.verifiers.wording import as_plain_text
 
 _BLANK = Picture.of(Image.new("RGB", (512, 512), (120, 120, 120)))
 _USUAL_BLANK_ODDS = -4.0  # what it gives an ordinary prompt when there is nothing to see

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from models.progress import Progress
-from models.verdict import MAX_BOXES, MAX_TEXT, Verdict
-from models.verifiers import SMALL_VLM
-from models.verifiers.base import Query, Verifier, VerifierOptions
-from models.verifiers.checklist.checks import Checker, Finding
-from models.verifiers.checklist.claims import read_claims
-from models.verifiers.checklist.detector import Detector
-from models.verifiers.checklist.scene import Scene, chance
-from models.verifiers.checklist.small_vlm import SmallVlm
-from models.verifiers.checkpoints import revision_of
+from redmark.models.progress import Progress
+from redmark.models.verdict import MAX_BOXES, MAX_TEXT, Verdict
+from redmark.models.verifiers import SMALL_VLM
+from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
+from redmark.models.verifiers.checklist.checks import Checker, Finding
+from redmark.models.verifiers.checklist.claims import read_claims
+from redmark.models.verifiers.checklist.detector import Detector
+from redmark.models.verifiers.checklist.scene import Scene, chance
+from redmark.models.verifiers.checklist.small_vlm import SmallVlm
+from redmark.models.verifiers.checkpoints import revision_of
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 _UNDECIDED = (0.4, 0.6)  # a yes this faint checks nothing

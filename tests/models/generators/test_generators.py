@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from models.errors import Stopped
-from models.generators import load_generator
-from models.generators.instructions import description, instruction
-from models.generators.patch_fill import fill
-from models.images import png_bytes
-from models.progress import Progress
-from models.verdict import Region
+from redmark.models.errors import Stopped
+from redmark.models.generators import load_generator
+from redmark.models.generators.instructions import description, instruction
+from redmark.models.generators.patch_fill import fill
+from redmark.models.images import png_bytes
+from redmark.models.progress import Progress
+from redmark.models.verdict import Region
 from tests.support import tiny_pipelines
 from tests.support.data import noise
 from tests.support.loops import finish, new_loop

@@ -3,18 +3,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from assets import ASSETS
-from models.images import load_image
-from models.metrics import iou
-from models.progress import Progress
-from models.verdict import Box
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, Query, VerifierOptions
-from models.verifiers.checklist.checks import Checker
-from models.verifiers.checklist.claims import read_claims
-from models.verifiers.checklist.detector import Detection
-from models.verifiers.checklist.lexicon import Vocabulary, common_labels
-from models.verifiers.checklist.scene import Scene
+from redmark.assets import ASSETS
+from redmark.models.images import load_image
+from redmark.models.metrics import iou
+from redmark.models.progress import Progress
+from redmark.models.verdict import Box
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.checklist.checks import Checker
+from redmark.models.verifiers.checklist.claims import read_claims
+from redmark.models.verifiers.checklist.detector import Detection
+from redmark.models.verifiers.checklist.lexicon import Vocabulary, common_labels
+from redmark.models.verifiers.checklist.scene import Scene
 
 VOCABULARY = Vocabulary([*common_labels(), "scissors", "toothbrush"])
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from models.errors import ModelUnavailable
-from models.progress import Progress
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.errors import ModelUnavailable
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, Query, VerifierOptions
 from tests.support import servers
 from tests.support.data import noise
 from tests.support.scripted import completion

@@ -6,12 +6,12 @@ import pytest
 import torch
 from PIL import Image
 
-from models.errors import RedmarkError, Stopped
-from models.hardware import GENERATOR_OFFLOADED_GIB, VERIFIER_GIB, WORKING_GIB, pair_for
-from models.progress import Progress
-from models.verifiers import load_verifier
-from models.verifiers.base import Picture, Query, VerifierOptions
-from models.verifiers.chat import Message, Reply, Sampling
+from redmark.models.errors import RedmarkError, Stopped
+from redmark.models.hardware import GENERATOR_OFFLOADED_GIB, VERIFIER_GIB, WORKING_GIB, pair_for
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.chat import Message, Reply, Sampling
 from tests.support import tiny_vlms
 from tests.support.data import noise
 from tests.support.scripted import PASSES, ScriptedVerifier

@@ -1,5 +1,0 @@
-"""For `accelerate launch -m studio.cli train …`."""
-
-from studio.cli import main
-
-main()
