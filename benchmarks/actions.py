@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.clients import Client
 from benchmarks.common import command, delayed_endpoint, report, timed, workspace_of
-from redmark.storage.exporter import FORMATS
+from redmark.storage.exporting.exporter import FORMATS
 from tests.support import servers
 
 # What shows once a tab has its data.

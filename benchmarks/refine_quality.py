@@ -16,12 +16,12 @@ from redmark.models.metrics import best_iou
 from redmark.models.progress import Progress
 from redmark.models.refine.loop import query_for_step
 from redmark.models.refine.trace import LoopSettings
-from redmark.storage.reading import ReadOptions
+from redmark.storage.importing.reading import ReadOptions
+from redmark.storage.importing.sources import Source
 from redmark.storage.records import read_records
-from redmark.storage.sources import Source
 from redmark.storage.workspace import Workspace
-from redmark.studio import refining, transfer
-from redmark.studio.model_host import ModelHost
+from redmark.studio.runtime.model_host import ModelHost
+from redmark.studio.workflows import refining, transfer
 
 SURE, STILL_THERE = 1.0, -1.5  # log-odds: a detection that counts before, and one that suffices after
 TILE = (240, 180)

@@ -15,7 +15,7 @@ from statistics import fmean
 
 from benchmarks import scratch_vlm
 from benchmarks.common import report
-from redmark.studio.training import read_metrics
+from redmark.studio.workflows.training import read_metrics
 from tests.support import servers
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"

@@ -17,12 +17,12 @@ from benchmarks.common import delayed_endpoint, make_images, report, timed, writ
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Picture, VerifierOptions
-from redmark.models.verifiers.chat import Message, Sampling
-from redmark.models.verifiers.endpoint import data_url
+from redmark.models.vlm.chat import Message, Sampling
+from redmark.models.vlm.endpoint import data_url
 from redmark.storage.workspace import Workspace
-from redmark.studio import transfer
-from redmark.studio.model_host import ModelHost
-from redmark.studio.verifying import run_verifier
+from redmark.studio.runtime.model_host import ModelHost
+from redmark.studio.workflows import transfer
+from redmark.studio.workflows.verifying import run_verifier
 from tests.support.data import load
 
 TOKENS = 100
@@ -86,7 +86,7 @@ def random_qwen():
     import torch
     from transformers import AutoModelForImageTextToText
 
-    from redmark.models.verifiers.local import LocalChat
+    from redmark.models.vlm.local import LocalChat
     from tests.support import tiny_vlms
 
     config, processor = tiny_vlms.qwen("qwen3_vl", **QWEN3_VL_8B)

@@ -99,9 +99,9 @@ def mock_server(monkeypatch):
 @pytest.fixture
 def serve(workspace):
     """Starts the studio inside the test's process, with scripted models unless a host is given."""
-    from redmark.studio.state import Studio
     from redmark.studio.web import server
     from redmark.studio.web.access import Access
+    from redmark.studio.web.state import Studio
 
     running = []
 
@@ -121,6 +121,6 @@ def serve(workspace):
 @pytest.fixture(scope="session")
 def cpu_models():
     """The real CPU defaults, loaded once."""
-    from redmark.studio.model_host import ModelHost
+    from redmark.studio.runtime.model_host import ModelHost
 
     return ModelHost("checklist", "retouch")

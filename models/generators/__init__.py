@@ -2,7 +2,7 @@
 
 from redmark.models.generators.base import Generator
 from redmark.models.progress import Progress
-from redmark.models.verifiers.checkpoints import ENDPOINT_PREFIX
+from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX
 
 
 def load_generator(spec: str, progress: Progress | None = None) -> Generator:

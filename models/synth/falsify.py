@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from redmark.models.claims.detector import Detector
+from redmark.models.claims.lexicon import same_family, with_article
+from redmark.models.claims.reading import Thing, read_claims
+from redmark.models.claims.scene import Scene
 from redmark.models.colours import COLOUR_WORDS, COLOURS
 from redmark.models.synth.sample import Sample
 from redmark.models.verdict import Box, Region
 from redmark.models.verifiers.base import Picture
-from redmark.models.verifiers.checklist.claims import Thing, read_claims
-from redmark.models.verifiers.checklist.detector import Detector
-from redmark.models.verifiers.checklist.lexicon import same_family, with_article
-from redmark.models.verifiers.checklist.scene import Scene
 
 _SURE, _TRACE = 1.0, -2.0  # log-odds: a sighting to rely on, and one that rules a thing's absence out
 _LARGEST_SHARE = 0.5  # of the image, for something to be erased

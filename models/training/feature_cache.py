@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 import torch
 
-from redmark.models.verifiers.vision import VisionCache, joined
+from redmark.models.vlm.vision import VisionCache, joined
 
 
 def cache_features(model: Any) -> None:

@@ -23,9 +23,9 @@ from redmark.models.training.scoring import reward_functions
 from redmark.models.training.settings import Example, TrainingSettings
 from redmark.models.training.watcher import Watcher
 from redmark.models.verifiers.base import Picture
-from redmark.models.verifiers.checkpoints import Checkpoint
-from redmark.models.verifiers.local import load_processor
 from redmark.models.verifiers.wording import Dialect
+from redmark.models.vlm.checkpoints import Checkpoint
+from redmark.models.vlm.local import load_processor
 
 _CHECKPOINTS = 10  # a run
 _WORKING_GIB = 2

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.models.verdict import Box, Judgement, Size
-from redmark.models.verifiers.conventions import Convention
+from redmark.models.vlm.conventions import Convention
 
 Task = Literal["judge", "verdict", "grounding"]
 DEFAULT_TOML = Path(__file__).with_name("wording.toml").read_text(encoding="utf-8")

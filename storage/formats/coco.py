@@ -8,14 +8,14 @@ from typing import Any
 
 import pydantic_core
 
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.embedded_prompts import prompt_for
-from redmark.storage.importer import Entry
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import Locator, ReadOptions
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.reading import Locator, ReadOptions
 from redmark.storage.records import Record
 from redmark.storage.settings import read_settings
 from redmark.storage.standing import Attention
-from redmark.storage.writing import Export
 
 _DETAILS = ("note", "fix", "action")
 

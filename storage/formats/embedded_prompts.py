@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from redmark.models.images import opened, read_bytes
 from redmark.models.verdict import MAX_TEXT
-from redmark.storage.reading import ReadOptions, open_text, require_decoded
+from redmark.storage.importing.reading import ReadOptions, open_text, require_decoded
 
 _SETTINGS = re.compile(r"(?:^|\n)(?:Negative prompt:|Steps: \d)")
 # A ComfyUI node's inputs that can lead to the positive prompt, most likely first.

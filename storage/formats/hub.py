@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.parquet import IMAGE, picture, write_parquet
-from redmark.storage.writing import Export
 
 _BOX = pa.struct({"bbox": pa.list_(pa.float64()), **dict.fromkeys(("label", "note", "action", "fix"), pa.string())})
 _COLUMNS = {

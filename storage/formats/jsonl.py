@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from sqlalchemy import Row
 
 from redmark.models.errors import RedmarkError
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importer import Entry
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import ReadOptions, open_text, refusal, require_decoded
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.reading import ReadOptions, open_text, refusal, require_decoded
 from redmark.storage.records import Annotation, Prediction, Record, item_histories
-from redmark.storage.writing import Export
 
 MAX_LINE = 2**24  # characters
 

@@ -9,13 +9,13 @@ from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from redmark.models.verdict import Judgement, Size
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importer import Entry
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import Locator, ReadOptions
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.reading import Locator, ReadOptions
 from redmark.storage.records import Annotation, Prediction, Record, read_records
 from redmark.storage.settings import read_settings
-from redmark.storage.writing import Export
 
 _VERDICTS = dict.fromkeys(("true", "yes", "pass", "correct", "match", "matches"), True)
 _VERDICTS |= dict.fromkeys(("false", "no", "fail", "incorrect", "mismatch", "wrong"), False)

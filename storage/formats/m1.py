@@ -7,9 +7,9 @@ import pyarrow as pa
 from sqlalchemy import Row
 
 from redmark.models.statistics import balancing_repeats
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.parquet import IMAGE, picture, write_parquet
 from redmark.storage.records import Truth, item_row
-from redmark.storage.writing import Export
 
 _COLUMNS = {
     "problem": pa.string(),

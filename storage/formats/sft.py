@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from redmark.models.errors import RedmarkError
+from redmark.storage.exporting.writing import Export
 from redmark.storage.records import Truth
-from redmark.storage.writing import Export
 
 
 class Lesson(NamedTuple):

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.archives import require_unpackable
-from redmark.storage.importer import Entry
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import Locator, ReadOptions, Unrecognised, open_text, refusal, require_decoded
+from redmark.storage.exporting.writing import Export
+from redmark.storage.importing.archives import require_unpackable
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.reading import Locator, ReadOptions, Unrecognised, open_text, refusal, require_decoded
 from redmark.storage.records import Record, read_records
-from redmark.storage.writing import Export
 
 # For each field, the usual column names in order of preference, without case, spaces or underscores.
 _USUAL = {field: [field] for field in Record.model_fields} | {

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError
+from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importer import Entry
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import ReadOptions
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.records import Record, read_records
 from redmark.storage.runs import require_run
-from redmark.storage.writing import Export
 
 
 def recognises(row: Any) -> bool:

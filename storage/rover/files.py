@@ -10,9 +10,9 @@ from redmark.models.progress import Progress
 from redmark.models.rover.summary import Scored
 from redmark.models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
 from redmark.storage.formats.table import RowReader, parquet_rows
-from redmark.storage.import_report import Report
-from redmark.storage.pictures import Pictures
-from redmark.storage.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
+from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
+from redmark.storage.importing.report import Report
 from redmark.storage.rover import store
 from redmark.storage.workspace import Workspace
 

@@ -35,9 +35,9 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add items, annotations and predictions."""
-    from redmark.storage.reading import ReadOptions
-    from redmark.storage.sources import Source
-    from redmark.studio import transfer
+    from redmark.storage.importing.reading import ReadOptions
+    from redmark.storage.importing.sources import Source
+    from redmark.studio.workflows import transfer
 
     options = ReadOptions(images, transfer.column_mapping(columns or []), encoding, default_prompt=prompt)
     with watched() as progress:
@@ -85,7 +85,7 @@ def export(
 ) -> None:
     """Write training data, or the whole workspace."""
     from redmark.storage.search import matching
-    from redmark.studio import transfer
+    from redmark.studio.workflows import transfer
 
     options = shared.verifier_options(context)
     with open_workspace(workspace) as opened, watched() as progress:

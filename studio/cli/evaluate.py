@@ -30,8 +30,9 @@ def evaluate(
     as_json: shared.AsJson = False,
 ) -> None:
     """Score a run against the annotations."""
-    from redmark.storage import evaluation
-    from redmark.studio import rendering, score_report
+    from redmark.storage.scoring import evaluation
+    from redmark.studio.runtime import rendering
+    from redmark.studio.workflows import score_report
 
     with shared.open_workspace(workspace) as opened:
         result = evaluation.evaluate(opened, run, by=by, against=against, include_trained=include_trained)

@@ -47,8 +47,9 @@ def refine(
     """Verify, crop, regenerate and paste back, until an image passes."""
     from redmark.models.refine.trace import LoopSettings
     from redmark.storage.image_store import ImageStore
-    from redmark.studio import bulk_refining, refining, rendering
-    from redmark.studio.model_host import ModelHost
+    from redmark.studio.runtime import rendering
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows import bulk_refining, refining
 
     options = shared.verifier_options(context)
     host, settings = (

@@ -26,8 +26,8 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add tasks, or a model's outputs."""
-    from redmark.studio import transfer
-    from redmark.studio.rover import running
+    from redmark.studio.workflows import transfer
+    from redmark.studio.workflows.rover import running
 
     with open_workspace(workspace) as opened, watched() as progress:
         if path == "examples" and not Path(path).exists():
@@ -59,8 +59,8 @@ def run_(
     as_json: AsJson = False,
 ) -> None:
     """Produce an output for every task that the run lacks."""
-    from redmark.studio.model_host import ModelHost
-    from redmark.studio.rover import running
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows.rover import running
 
     host = ModelHost(verifier, generator, shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
@@ -84,8 +84,8 @@ def judge(
 ) -> None:
     """Grade a run's outputs with a VLM. The same command resumes, and retries what is missing."""
     from redmark.storage.rover import files, store
-    from redmark.studio.model_host import ModelHost
-    from redmark.studio.rover.judging import judge_run
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows.rover.judging import judge_run
 
     host = ModelHost(options=shared.verifier_options(context))
     with open_workspace(workspace) as opened, watched() as progress:
@@ -113,8 +113,8 @@ def report(
     """Print the tables by domain and type."""
     from redmark.models.rover.summary import summarise
     from redmark.storage.rover import files, store
-    from redmark.studio.rendering import render
-    from redmark.studio.rover import reviewing
+    from redmark.studio.runtime.rendering import render
+    from redmark.studio.workflows.rover import reviewing
 
     def cases_of(name: str) -> list[store.Case]:
         with open_workspace(workspace) as opened:
@@ -141,7 +141,7 @@ def send(
 ) -> None:
     """Send low-scoring outputs to Annotate, where their errors get boxes."""
     from redmark.storage.rover import store
-    from redmark.studio.rover import reviewing
+    from redmark.studio.workflows.rover import reviewing
 
     with open_workspace(workspace) as opened:
         ids = reviewing.as_items(

@@ -38,10 +38,10 @@ def serve(
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
 ) -> None:
     """Start the studio."""
-    from redmark.studio.model_host import ModelHost
-    from redmark.studio.space import on_zero_gpu, runs_as_demo
-    from redmark.studio.state import Studio
+    from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.web.access import Access
+    from redmark.studio.web.state import Studio
+    from redmark.studio.workflows.space import on_zero_gpu, runs_as_demo
 
     options = shared.verifier_options(context)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
@@ -49,7 +49,7 @@ def serve(
     access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
 
     if on_zero_gpu():
-        from redmark.studio.zero_gpu import ZeroGpu
+        from redmark.studio.web.zero_gpu import ZeroGpu
 
         gpu = ZeroGpu(verifier, generator, options)
         studio = Studio(access, gpu.cpu_host, gpu)
@@ -66,7 +66,7 @@ def space(
     out: Annotated[Path, typer.Option(help="A new or empty folder.")] = Path("space"), as_json: shared.AsJson = False
 ) -> None:
     """Write a folder to push as a Hugging Face Space."""
-    from redmark.studio.space import write_space
+    from redmark.studio.workflows.space import write_space
 
     write_space(out)
     shared.say({"out": str(out)}, f"Wrote {out}. Push it with: hf upload OWNER/NAME {out} --repo-type space", as_json)

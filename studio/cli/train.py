@@ -37,8 +37,8 @@ def synth(
     as_json: shared.AsJson = False,
 ) -> None:
     """Make labelled items whose errors are known by construction."""
-    from redmark.studio.model_host import ModelHost
-    from redmark.studio.synthesis import synthesise
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows.synthesis import synthesise
 
     host = ModelHost(None, generator, shared.verifier_options(context))
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
@@ -100,9 +100,10 @@ def train(
     as_json: shared.AsJson = False,
 ) -> None:
     from redmark.models.training.settings import TrainingSettings
-    from redmark.storage.evaluation import evaluate
-    from redmark.studio import rendering, training
-    from redmark.studio.model_host import ModelHost
+    from redmark.storage.scoring.evaluation import evaluate
+    from redmark.studio.runtime import rendering
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows import training
 
     settings = TrainingSettings.model_validate(context.params | {"method": context.info_name})
     options = shared.verifier_options(context)

@@ -34,8 +34,8 @@ def verify(
     """Predict every item that a run lacks. Several of these can share one run."""
     from redmark.storage.runs import first_failure
     from redmark.storage.search import matching
-    from redmark.studio.model_host import ModelHost
-    from redmark.studio.verifying import describe_run, run_verifier
+    from redmark.studio.runtime.model_host import ModelHost
+    from redmark.studio.workflows.verifying import describe_run, run_verifier
 
     options = shared.verifier_options(context)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:

@@ -13,7 +13,7 @@ from pathlib import Path
 from redmark.models.errors import RedmarkError
 from redmark.storage.records import item_pages
 from redmark.storage.workspace import DATABASE_FILE, Workspace
-from redmark.studio.transfer import import_examples
+from redmark.studio.workflows.transfer import import_examples
 
 IDLE_SECONDS = 3600
 MAX_VISITORS = 100

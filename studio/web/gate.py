@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from redmark.models.errors import RedmarkError
 from redmark.storage.accounts import LOGIN_SECONDS, Role
 from redmark.storage.database import DatabaseUnavailable
-from redmark.studio.rendering import render
+from redmark.studio.runtime.rendering import render
 from redmark.studio.web.access import Access, Forbidden, is_loopback
 
 _OPEN = ("/redmark/assets/", "/gradio_api/startup-events")  # Gradio calls the last itself as it starts

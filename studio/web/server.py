@@ -13,10 +13,15 @@ from starlette.staticfiles import StaticFiles
 
 from redmark.assets import ASSETS
 from redmark.models.errors import RedmarkError
-from redmark.studio.pages import build_page
-from redmark.studio.state import Studio
-from redmark.studio.web import common_routes, demo, desk_routes, inspect_routes, refine_routes, rover_routes
+from redmark.studio.web import demo
 from redmark.studio.web.gate import Gate
+from redmark.studio.web.page import build_page
+from redmark.studio.web.routes import common as common_routes
+from redmark.studio.web.routes import desk as desk_routes
+from redmark.studio.web.routes import inspect as inspect_routes
+from redmark.studio.web.routes import refine as refine_routes
+from redmark.studio.web.routes import rover as rover_routes
+from redmark.studio.web.state import Studio
 
 MAX_UPLOAD_BYTES = 4 * 2**30
 ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes, rover_routes)]

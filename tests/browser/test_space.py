@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.space import runs_as_demo
+from redmark.studio.workflows.space import runs_as_demo
 from tests.support.servers import StudioProcess
 
 

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from redmark.storage.rover import store
-from redmark.studio import training
+from redmark.studio.workflows import training
 from tests.support import tiny_vlms
 from tests.support.scripted import completion
 

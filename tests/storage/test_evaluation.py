@@ -7,8 +7,10 @@ from sklearn import calibration, metrics
 
 from redmark.models.statistics import confidence_curves, mcnemar, mean_interval, wilson
 from redmark.models.verdict import Verdict
-from redmark.storage import desk, gallery, review, runs
-from redmark.storage.evaluation import evaluate
+from redmark.storage import runs
+from redmark.storage.annotating import desk, review
+from redmark.storage.scoring import gallery
+from redmark.storage.scoring.evaluation import evaluate
 from tests.support.data import Annotator, box, fill, items, predicted, said
 
 A, NEAR, B = box(0, 0, 100, 100), box(0, 0, 100, 70), box(200, 200, 220, 220, label="text")

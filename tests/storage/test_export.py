@@ -14,12 +14,12 @@ from pycocotools.coco import COCO
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Picture, Query
-from redmark.models.verifiers.conventions import CONVENTIONS
 from redmark.models.verifiers.replies import parse_reply
+from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import runs
-from redmark.storage.exporter import FORMATS
+from redmark.storage.exporting.exporter import FORMATS
 from redmark.storage.workspace import Workspace
-from redmark.studio import transfer
+from redmark.studio.workflows import transfer
 from tests.support import tiny_vlms
 from tests.support.data import Annotator, box, fill, items, load, noise, predicted, read_lines, records, said
 from tests.support.scripted import completion

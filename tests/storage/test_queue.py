@@ -8,8 +8,9 @@ import pytest
 from sqlalchemy import select
 
 from redmark.models.verdict import Verdict
-from redmark.storage import accounts, desk, queue, review, runs, tables
-from redmark.storage.team_report import team_report
+from redmark.storage import accounts, runs, tables
+from redmark.storage.annotating import desk, queue, review
+from redmark.storage.annotating.team_report import team_report
 from redmark.storage.workspace import Workspace
 from tests.support.data import Annotator, box, fill, items, predicted, records, said
 

@@ -2,7 +2,8 @@ import random
 
 from sqlalchemy import select
 
-from redmark.storage import review, runs, standing, tables, upkeep
+from redmark.storage import runs, standing, tables, upkeep
+from redmark.storage.annotating import review
 from tests.support.data import fill, items, predicted, said
 
 

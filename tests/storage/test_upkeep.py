@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 from redmark.models.progress import Progress
 from redmark.storage import accounts, tables, upkeep
 from redmark.storage.workspace import DATABASE_FILE, Workspace
-from redmark.studio import transfer
+from redmark.studio.workflows import transfer
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
 

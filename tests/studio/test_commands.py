@@ -10,7 +10,8 @@ from redmark.assets import ASSETS
 from redmark.models.errors import Stopped
 from redmark.models.progress import Progress
 from redmark.models.refine.trace import LoopSettings
-from redmark.studio import bulk_refining, model_host
+from redmark.studio.runtime import model_host
+from redmark.studio.workflows import bulk_refining
 from tests.support import servers
 from tests.support.data import box, fill, noise, predicted, read_lines, said
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails

@@ -23,7 +23,7 @@ def commands(page, language):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page, "sh")], ids=lambda page: page.name)
 def test_commands_run(page, redmark, tmp_path, monkeypatch, cpu_models):
-    monkeypatch.setattr("redmark.studio.model_host.ModelHost", lambda *_, **__: cpu_models)
+    monkeypatch.setattr("redmark.studio.runtime.model_host.ModelHost", lambda *_, **__: cpu_models)
     shutil.copytree(ROOT / "assets" / "examples", tmp_path / "assets" / "examples")
     assert all(redmark(*arguments).out for arguments in commands(page, "sh"))
 

@@ -1,7 +1,7 @@
 import pytest
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.lanes import Lanes
+from redmark.studio.runtime.lanes import Lanes
 
 
 def test_failures_in_a_row_stop_a_job_unless_their_causes_are_told_apart():

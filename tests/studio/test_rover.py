@@ -13,7 +13,7 @@ from redmark.models.rover.summary import agreement
 from redmark.models.rover.tasks import final_answer
 from redmark.storage import upkeep
 from redmark.storage.rover import store
-from redmark.studio.rover import running
+from redmark.studio.workflows.rover import running
 from tests.support import tiny_pipelines, tiny_vlms
 from tests.support.data import Annotator, noise, read_lines
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, completion, fails

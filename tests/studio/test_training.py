@@ -16,7 +16,7 @@ from redmark.models.progress import Progress
 from redmark.models.training.settings import TrainingSettings
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import VerifierOptions
-from redmark.studio import synthesis, training
+from redmark.studio.workflows import synthesis, training
 from tests.support import servers, tiny_vlms
 from tests.support.data import Annotator, fill, items, said
 

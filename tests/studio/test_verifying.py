@@ -11,8 +11,8 @@ from redmark.models.progress import Progress
 from redmark.models.verdict import Verdict
 from redmark.models.verifiers.base import VerifierOptions
 from redmark.storage import runs
-from redmark.studio import prefill
-from redmark.studio.verifying import run_verifier
+from redmark.studio.workflows import prefill
+from redmark.studio.workflows.verifying import run_verifier
 from tests.support import servers
 from tests.support.data import fill, items, records
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, completion

@@ -10,11 +10,12 @@ from PIL import Image
 from sqlalchemy import select
 
 from redmark.models.progress import Progress
-from redmark.storage import desk, tables
-from redmark.storage.reading import ReadOptions
+from redmark.storage import tables
+from redmark.storage.annotating import desk
+from redmark.storage.importing.reading import ReadOptions
+from redmark.storage.importing.sources import Source
 from redmark.storage.records import read_records
-from redmark.storage.sources import Source
-from redmark.studio import transfer
+from redmark.studio.workflows import transfer
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample data in ../shared/data is absent")

@@ -9,7 +9,7 @@ from PIL import ImageOps
 from redmark.models.generators.base import Generator
 from redmark.models.verdict import Verdict
 from redmark.models.verifiers.base import Verifier
-from redmark.studio.model_host import ModelHost
+from redmark.studio.runtime.model_host import ModelHost
 
 
 def fails(*corners, p_false=0.9, label="extra", **more):

@@ -1,6 +1,6 @@
 // Boxes as SVG, in screen pixels. Each has a dark and a light edge, so it shows on any image, and says what it is.
 
-import { svg } from "../dom.js";
+import { svg } from "../lib/dom.js";
 
 const COLOURS = [
   "#ff5a5f",

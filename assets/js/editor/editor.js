@@ -1,7 +1,7 @@
 // The box editor that every tab shares: a stage, a panel and their keys.
 
-import { address } from "../api.js";
-import { button, dialog, fill, h, toast } from "../dom.js";
+import { address } from "../lib/api.js";
+import { button, dialog, fill, h, toast } from "../lib/dom.js";
 import { moved, resized } from "./geometry.js";
 import { ACTIONS, Panel } from "./panel.js";
 import { Sheet } from "./sheet.js";

@@ -1,6 +1,6 @@
 // Beside the image: the verdict, the list of boxes and the selected box's fields.
 
-import { button, fill, h, select, setOptions } from "../dom.js";
+import { button, fill, h, select, setOptions } from "../lib/dom.js";
 import { colourOf } from "./drawing.js";
 
 export const ACTIONS = ["add", "delete", "modify"];

@@ -1,6 +1,6 @@
 // Images fetched and decoded ahead of time, so that showing one is only putting its canvas in the page.
 
-import { address, sleep } from "../api.js";
+import { address, sleep } from "../lib/api.js";
 
 const KEPT = 10;
 const LARGEST_SIDE = 4096; // pixels; zooming shows no more than this

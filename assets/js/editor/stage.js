@@ -1,6 +1,6 @@
 // The image with its boxes, and every pointer gesture on them: mouse, pen and touch.
 
-import { fill, h, svg } from "../dom.js";
+import { fill, h, svg } from "../lib/dom.js";
 import { colourOf, drawBox, drawOverlay } from "./drawing.js";
 import { boxFrom, fillsImage, grab, moved, resized } from "./geometry.js";
 import { picture } from "./pictures.js";

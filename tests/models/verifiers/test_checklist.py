@@ -4,17 +4,17 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from redmark.assets import ASSETS
+from redmark.models.claims.checks import Checker
+from redmark.models.claims.detector import Detection
+from redmark.models.claims.lexicon import Vocabulary, common_labels
+from redmark.models.claims.reading import read_claims
+from redmark.models.claims.scene import Scene
 from redmark.models.images import load_image
 from redmark.models.metrics import iou
 from redmark.models.progress import Progress
 from redmark.models.verdict import Box
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Picture, Query, VerifierOptions
-from redmark.models.verifiers.checklist.checks import Checker
-from redmark.models.verifiers.checklist.claims import read_claims
-from redmark.models.verifiers.checklist.detector import Detection
-from redmark.models.verifiers.checklist.lexicon import Vocabulary, common_labels
-from redmark.models.verifiers.checklist.scene import Scene
 
 VOCABULARY = Vocabulary([*common_labels(), "scissors", "toothbrush"])
 

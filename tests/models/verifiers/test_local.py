@@ -11,7 +11,7 @@ from redmark.models.hardware import GENERATOR_OFFLOADED_GIB, VERIFIER_GIB, WORKI
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Picture, Query, VerifierOptions
-from redmark.models.verifiers.chat import Message, Reply, Sampling
+from redmark.models.vlm.chat import Message, Reply, Sampling
 from tests.support import tiny_vlms
 from tests.support.data import noise
 from tests.support.scripted import PASSES, ScriptedVerifier

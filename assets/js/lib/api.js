@@ -1,0 +1,55 @@
+// Calls to the server, and the view that the address bar holds.
+
+const ROOT = new URL("../../../", import.meta.url);
+const TIMEOUT_MS = 30000;
+
+export const address = (path) => new URL(path, ROOT).href;
+
+/** A GET, or with a body a POST. A failure throws an Error whose `status` is 0 if the server was out of reach. */
+export async function call(path, body, options = {}) {
+  const post = body && {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body, wellFormed),
+  };
+  let response, text;
+  try {
+    response = await fetch(address(path), { signal: AbortSignal.timeout(TIMEOUT_MS), ...post, ...options });
+    text = await response.text();
+  } catch {
+    throw Object.assign(new Error("The server cannot be reached."), { status: 0 });
+  }
+  const isJson = response.headers.get("content-type")?.includes("json");
+  if (response.ok && isJson) return JSON.parse(text);
+  const message = isJson ? JSON.parse(text).error : response.status < 500 && text;
+  throw Object.assign(new Error(message || `The server failed (${response.status}).`), { status: response.status });
+}
+
+// Half an emoji, left by a length limit, would make the whole request unreadable.
+const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
+
+// crypto.randomUUID is missing on plain HTTP, which is how a team's own network often runs.
+export const newId = () =>
+  Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** The address bar's "#tab?name=value". */
+export function currentView() {
+  const [tab, query] = location.hash.slice(1).split("?");
+  return { tab, values: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+function hashOf(tab, values) {
+  const query = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value || value === 0)));
+  return `#${tab}${query && `?${query}`}`;
+}
+
+export function goTo(tab, values = {}) {
+  location.hash = hashOf(tab, values);
+}
+
+/** Makes the address a link to what is on screen, without going anywhere. */
+export function remember(tab, values = {}) {
+  history.replaceState(history.state, "", location.pathname + location.search + hashOf(tab, values));
+}

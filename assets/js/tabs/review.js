@@ -1,0 +1,201 @@
+// The Review tab: everybody's answers on one image, disagreements first.
+
+import { Editor } from "../editor/editor.js";
+import { describeRevision, showRevisions } from "../editor/revisions.js";
+import { answerOf } from "../editor/sheet.js";
+import { call, newId } from "../lib/api.js";
+import { ask, button, fill, h, reported, searchBox, select, toast, whenShown } from "../lib/dom.js";
+import { listen } from "../lib/keys.js";
+
+const REASONS = {
+  verdicts_differ: "Verdicts differ",
+  boxes_differ: "Boxes differ",
+  skipped: "Skipped",
+  returned: "Sent back",
+  none: "",
+};
+const INKS = [
+  ["#22d3ee", "9 4"],
+  ["#a3e635", "2 4"],
+  ["#f0abfc", "12 3 2 3"],
+  ["#fdba74", "1 3"],
+];
+const SCOPES = [
+  ["attention", "Needs a decision"],
+  ["unreviewed", "Not reviewed"],
+  ["reviewed", "Reviewed"],
+  ["gold", "Gold"],
+];
+
+class Review {
+  #query = { scope: "attention", search: "", page: 0 };
+  #items = [];
+  #case = null;
+  #basis = null; // the revision that the editor started from
+  #wanted = null;
+  #saving = false;
+
+  constructor(root) {
+    this.editor = new Editor("review-editor");
+    this.list = h("ul", { class: "rm-worklist" });
+    this.count = h("span", { class: "rm-count" });
+    this.gold = h("input", { type: "checkbox" });
+    this.empty = h("div", { class: "rm-empty", hidden: true });
+    this.body = h("div", { class: "rm-review", hidden: true }, this.list, this.editor.root);
+    const settle = reported(() => this.#settle());
+    const showHelp = listen(root, [
+      { keys: ["Enter"], help: "Make this the truth, and go on", run: settle },
+      {
+        keys: ["J", "K"],
+        label: "J, K",
+        help: "Next and previous item",
+        run: (key) => this.#step(key === "J" ? 1 : -1),
+      },
+      { keys: ["U"], help: "Use the next annotator's answer", run: () => this.#useNext() },
+      {
+        keys: ["V"],
+        help: "Every revision",
+        run: () => this.#case && showRevisions(this.#case.revisions, this.editor),
+      },
+      ...this.editor.bindings,
+    ]);
+    const change = (changes) => this.#load({ page: 0, ...changes });
+    const toolbar = h(
+      "div",
+      { class: "rm-toolbar" },
+      select("Show", SCOPES, (scope) => change({ scope })),
+      searchBox((search) => change({ search })),
+      h("span", { class: "rm-grow" }),
+      this.count,
+      button("Keys", "?", showHelp, { class: "rm-keys" }),
+    );
+    const gold = h(
+      "label",
+      { title: "Also show it, unmarked, to annotators, and score them on it" },
+      this.gold,
+      " Gold",
+    );
+    fill(
+      this.editor.footer,
+      gold,
+      button("Revisions", "V", () => showRevisions(this.#case.revisions, this.editor)),
+      button("Accept", "Enter", settle, { class: "rm-primary rm-grow" }),
+    );
+    fill(root, toolbar, this.body, this.empty);
+    whenShown(root, () => this.editor.sheet.changed || this.#load());
+  }
+
+  #load = reported(async (changes = {}, position = 0) => {
+    const query = (this.#query = { ...this.#query, ...changes });
+    const { items, more, waiting } = await call(`review?${new URLSearchParams(query)}`);
+    if (query !== this.#query) return;
+    if (!items.length && query.page) return this.#load({ page: query.page - 1 });
+    this.#items = items;
+    fill(this.count, `${waiting.toLocaleString()} to decide`);
+    const row = (item) =>
+      h(
+        "li",
+        { "data-pk": item.pk, onclick: () => this.editor.mayLeave() && this.#open(item.pk) },
+        h("b", null, [REASONS[item.attention], item.gold && "Gold"].filter(Boolean).join(" · ") || item.id),
+        h("span", null, item.prompt || item.question),
+      );
+    const turn = (label, by) => button(label, null, () => this.#load({ page: query.page + by }));
+    fill(
+      this.list,
+      items.map(row),
+      h("div", { class: "rm-row" }, query.page > 0 && turn("Before", -1), more && turn("More", 1)),
+    );
+    [this.body.hidden, this.empty.hidden] = [!items.length, items.length > 0];
+    if (items.length) return this.#open(items[Math.min(position, items.length - 1)].pk);
+    this.#case = null;
+    this.editor.close();
+    const advice =
+      query.scope === "attention"
+        ? "Disagreements and skips show here. Choose “Not reviewed” to spot-check the rest, or to make gold items."
+        : "";
+    fill(this.empty, h("h2", null, "Nothing to review here"), h("p", null, advice));
+  });
+
+  #open = reported(async (pk) => {
+    this.#wanted = pk;
+    const found = await call(`review/${pk}`);
+    if (this.#wanted !== pk) return;
+    this.#case = found;
+    for (const row of this.list.children) row.toggleAttribute("aria-current", Number(row.dataset.pk) === pk);
+    this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    const latest = found.revisions.filter((revision) => revision.latest);
+    const people = latest.filter(({ kind }) => kind !== "review");
+    const overlays = people.flatMap(({ annotator, boxes }, row) => {
+      const [colour, dash] = INKS[row % INKS.length];
+      return boxes.map(({ bbox, label }) => ({ bbox, colour, dash, row, text: `${annotator}: ${label ?? ""}` }));
+    });
+    // Where verdicts differ nobody's answer is the default, so a hasty Enter settles nothing.
+    this.#basis =
+      latest.find(({ kind }) => kind === "review") ?? (found.truth && people.find(({ kind }) => kind === "answer"));
+    this.editor.open(found, this.#basis, { labels: found.labels, prediction: found.prediction, overlays });
+    this.gold.checked = found.gold;
+    const person = (revision, row) =>
+      h(
+        "li",
+        { style: `--colour:${INKS[row % INKS.length][0]}` },
+        h("span", { title: revision.explanation }, h("b", null, revision.annotator), ` ${describeRevision(revision)}`),
+        revision.kind === "answer" && button("Use", null, () => this.#use(revision)),
+        revision.kind !== "returned" &&
+          button(
+            "Send back",
+            null,
+            reported(() => this.#sendBack(revision.annotator)),
+          ),
+      );
+    fill(this.editor.header, h("ul", { class: "rm-people" }, people.map(person)));
+  });
+
+  get #position() {
+    return this.#items.findIndex(({ pk }) => pk === this.#case?.pk);
+  }
+
+  #step(by) {
+    const next = this.#items[this.#position + by];
+    if (next && this.editor.mayLeave()) this.#open(next.pk);
+  }
+
+  #use(revision) {
+    this.#basis = revision;
+    this.editor.sheet.edit((next) => Object.assign(next, answerOf(revision)));
+  }
+
+  #useNext() {
+    const answers = this.#case?.revisions.filter(({ latest, kind }) => latest && kind === "answer") ?? [];
+    if (answers.length) this.#use(answers[(answers.indexOf(this.#basis) + 1) % answers.length]);
+  }
+
+  async #settle() {
+    const { editor } = this;
+    if (!editor.ready || this.#saving) return;
+    if (editor.sheet.value.answer === null) return toast("Use somebody's answer (U), or give your own.", true);
+    const [position, { pk }] = [this.#position, this.#case];
+    const save = { ...editor.sheet.value, id: newId(), item: pk, shown_run: this.#basis?.shown_run };
+    this.#saving = true;
+    try {
+      await call("review/settle", {
+        save,
+        blind: Boolean(this.#basis?.blind) && !editor.sheet.changed,
+        gold: this.gold.checked,
+      });
+      await this.#load({}, position + (["reviewed", "gold"].includes(this.#query.scope) ? 1 : 0));
+    } finally {
+      this.#saving = false;
+    }
+  }
+
+  async #sendBack(annotator) {
+    const { pk } = this.#case;
+    const comment = await ask(`What should ${annotator} change?`);
+    if (comment === null) return;
+    await call("review/return", { item: pk, annotator, comment });
+    toast(`Sent back to ${annotator}.`);
+    await this.#load({}, this.#position);
+  }
+}
+
+export const mount = (root) => new Review(root);

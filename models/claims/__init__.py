@@ -1,0 +1,1 @@
+"""Reading a prompt into claims, and checking them against a picture."""

@@ -1,0 +1,88 @@
+"""What the detector saw in one picture, in the terms that claims ask about."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from redmark.models.claims.detector import Detection
+from redmark.models.claims.reading import Thing
+from redmark.models.colours import COLOURS, colour_shares, main_colour
+from redmark.models.verdict import Box
+from redmark.models.verifiers.base import Picture
+
+_SAMPLE_SIDE = 96  # pixels; colour needs no detail
+_NAMING_SHARE = 0.25  # windows, tyres and shadow make up much of a red car
+
+
+def chance(odds: float) -> float:
+    return 1 / (1 + math.exp(-max(odds, -50)))
+
+
+class Scene:
+    def __init__(self, picture: Picture, detections: list[Detection]) -> None:
+        self.picture, self.detections = picture, detections
+        self._shares: dict[Box, dict[str, float]] = {}
+
+    @cached_property
+    def _image(self) -> Image.Image:
+        return self.picture.load()
+
+    def of_kind(self, thing: Thing) -> list[Detection]:
+        """Whatever their colour. A fainter box that is part of a surer one, or holds several, is not another object."""
+        distinct: list[Detection] = []
+        for found in (found for found in self.detections if found.label in thing.labels):
+            surer = [other.box for other in distinct if other.odds > found.odds + 2]
+            is_part = any(box.overlap(found.box) > 0.9 * found.box.area for box in surer)
+            is_group = sum(box.overlap(found.box) > 0.8 * box.area for box in surer) > 1
+            if not (is_part or is_group):
+                distinct.append(found)
+        return distinct
+
+    def matching(self, thing: Thing) -> list[Detection]:
+        """With odds that take the thing's colour into account, the surest first."""
+        found = self.of_kind(thing)
+        if thing.colour:
+            found = [one._replace(odds=min(one.odds, self._colour_odds(one.box, thing.colour))) for one in found]
+        return sorted(found, key=lambda one: -one.odds)
+
+    def main_colour(self, box: Box) -> str:
+        return main_colour(self._colour_shares(box))
+
+    def _colour_odds(self, box: Box, colour: str) -> float:
+        shares = self._colour_shares(box)
+        share = shares[colour] + min(shares[colour], sum(shares[name] for name in COLOURS[colour].neighbours) / 2)
+        # Glare and shadow put white, grey and black on everything, so those must be the larger part.
+        needed = _NAMING_SHARE * (1.6 if colour in ("black", "grey", "white") else 1)
+        return 4 * math.log((share + 0.01) / needed)
+
+    def _colour_shares(self, box: Box) -> dict[str, float]:
+        if box not in self._shares:
+            window = box.grown(0.15 * max(box.width, box.height), self.picture.size)
+            sample = np.array(self._image.resize((_SAMPLE_SIDE, _SAMPLE_SIDE), Image.Resampling.BOX, window.pixels))
+            ys, xs = (np.indices(sample.shape[:2]) + 0.5) / _SAMPLE_SIDE
+            # How far each pixel is from the box's centre, where 1 is its edge.
+            dx = np.abs(window.x1 + xs * window.width - box.centre[0]) / (box.width / 2)
+            dy = np.abs(window.y1 + ys * window.height - box.centre[1]) / (box.height / 2)
+            middle, outside = dx**2 + dy**2 < 0.7, np.maximum(dx, dy) > 1
+            cut = np.select([outside, middle], [cv2.GC_BGD, cv2.GC_PR_FGD], cv2.GC_PR_BGD).astype(np.uint8)
+            if middle.sum() > 20:
+                cv2.setRNGSeed(0)
+                cv2.grabCut(sample, cut, None, None, None, 2, cv2.GC_INIT_WITH_MASK)
+            body = cut == cv2.GC_PR_FGD
+            self._shares[box] = colour_shares(sample, body if body.sum() > middle.sum() / 4 else ~outside)
+        return self._shares[box]
+
+    def free_space(self, taken: Iterable[Box] = ()) -> Box:
+        """The third of the picture that covers the least, for something that is missing."""
+        width, height = self.picture.size
+        boxes = [*taken, *(found.box for found in self.detections if found.odds > 0)]
+        cells = [
+            Box(width * i / 6, height * j / 6, width * (i + 2) / 6, height * (j + 2) / 6)
+            for j in (3, 2, 4, 1)
+            for i in (2, 1, 3, 0, 4)
+        ]
+        return min(cells, key=lambda cell: sum(cell.overlap(box) for box in boxes)).grown(0, self.picture.size)

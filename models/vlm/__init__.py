@@ -1,0 +1,1 @@
+"""Talking to a vision-language model, on this machine or on a server."""

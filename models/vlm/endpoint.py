@@ -1,0 +1,113 @@
+"""A model behind an OpenAI-compatible server: vLLM, SGLang, Ollama, `transformers serve` or a hosted API."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import openai
+
+from redmark.models.errors import RedmarkError
+from redmark.models.images import png_bytes, read_bytes
+from redmark.models.openai_client import connect, explained, redacted
+from redmark.models.progress import Progress
+from redmark.models.verdict import Size
+from redmark.models.verifiers.base import Picture, VerifierOptions
+from redmark.models.verifiers.replies import Token
+from redmark.models.vlm.chat import Message, Reply, Sampling
+
+_MEDIA_TYPES = {".png": "image/png", ".jpg": "image/jpeg"}
+_ROUTE = "/chat/completions"
+
+
+def data_url(picture: Picture, size: Size) -> str:
+    source = picture.source
+    if isinstance(source, Path) and size == picture.size and source.suffix in _MEDIA_TYPES:
+        media_type, data = _MEDIA_TYPES[source.suffix], read_bytes(source)
+    else:
+        media_type, data = "image/png", png_bytes(picture.load(size))
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+class EndpointChat:
+    batch_size = 1
+
+    def __init__(self, model: str, options: VerifierOptions) -> None:
+        self.model, self.lanes = model, options.concurrency
+        self.client = connect(options.timeout)
+        self._unsupported: set[str] = set()  # servers differ, and say so only by refusing a request
+
+    def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]:
+        with explained(self.client, self.model):
+            return [self._complete(message, sampling, progress) for message in messages]
+
+    def _complete(self, message: Message, sampling: Sampling, progress: Progress) -> Reply:
+        images = [{"type": "image_url", "image_url": {"url": data_url(*picture)}} for picture in message.pictures]
+        body: dict[str, Any] = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": [*images, {"type": "text", "text": message.text}]}],
+        }
+        extras: dict[str, dict[str, Any]] = {
+            "chat_template_kwargs": {"chat_template_kwargs": {"enable_thinking": sampling.thinking}},
+            "logprobs": {"logprobs": True, "top_logprobs": 5},
+            "temperature": {"temperature": 0},
+            "max_tokens": {"max_tokens": sampling.max_tokens},
+        }
+        if sampling.schema:
+            schema = {"name": "reply", "strict": True, "schema": sampling.schema}
+            extras = {"response_format": {"response_format": {"type": "json_schema", "json_schema": schema}}} | extras
+
+        dropped = set(self._unsupported)
+        while True:
+            progress.check()
+            sent = [name for name in extras if name not in dropped]
+            request = body | {key: value for name in sent for key, value in extras[name].items()}
+            if "max_tokens" in dropped:
+                request["max_completion_tokens"] = sampling.max_tokens
+            try:
+                reply = self._send(request, message.last_size, progress)
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                # Drop what the server names, else the next extra. With none left, the item itself is at fault.
+                suspects = [name for name in sent if name in str(error)] or [n for n in sent if n != "max_tokens"][:1]
+                if not suspects:
+                    raise
+                dropped.update(suspects)
+            else:
+                self._unsupported |= dropped
+                return reply
+
+    def _send(self, request: dict[str, Any], seen: Size, progress: Progress) -> Reply:
+        # Plain JSON both ways: the client's typed calls walk every base64 image and every logprob.
+        if not progress.streaming:
+            choices = _choices(self.client.post(_ROUTE, body=request, cast_to=object))
+            if not choices:
+                raise RedmarkError("The server's reply is not a chat completion.")
+            chunks: Any = [choices[0]]
+        else:
+            stream = self.client.post(
+                _ROUTE, body=request | {"stream": True}, cast_to=object, stream=True, stream_cls=openai.Stream[object]
+            )
+            chunks = (choice for chunk in stream for choice in _choices(chunk))
+
+        reply = Reply("", progress.streaming, seen)  # a stream that never says that it finished was cut
+        for choice in chunks:
+            progress.check()
+            part = choice.get("message") or choice.get("delta") or {}
+            reply.text += part.get("content") or part.get("refusal") or ""
+            reply.reasoning += part.get("reasoning_content") or part.get("reasoning") or ""
+            for token in (choice.get("logprobs") or {}).get("content") or []:
+                reply.tokens.append(
+                    Token(
+                        token["token"],
+                        [(rival["token"], rival["logprob"]) for rival in token.get("top_logprobs") or []],
+                    )
+                )
+            if choice.get("finish_reason"):
+                reply.cut = choice["finish_reason"] in ("length", "content_filter", "abort", "error")
+            progress.reply = reply.reasoning + reply.text
+        reply.text = redacted(reply.text, self.client).encode(errors="replace").decode()
+        return reply
+
+
+def _choices(response: object) -> list[dict[str, Any]]:
+    return list(response.get("choices") or []) if isinstance(response, dict) else []

@@ -1,0 +1,1 @@
+"""People's work: the desk, its queue, review and the team's report."""

@@ -1,0 +1,1 @@
+"""How good a run is, and the pictures behind each figure."""

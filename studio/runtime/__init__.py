@@ -1,0 +1,1 @@
+"""What workflows run on: the model host, long jobs and report templates."""

@@ -1,0 +1,1 @@
+"""The JSON routes that the page's own scripts call."""

@@ -1,0 +1,199 @@
+"""The Data tab."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from redmark.models.errors import RedmarkError
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.vlm.conventions import CONVENTIONS
+from redmark.storage import upkeep
+from redmark.storage.accounts import Role
+from redmark.storage.exporting.exporter import FORMATS
+from redmark.storage.search import matching
+from redmark.studio.runtime.jobs import Job
+from redmark.studio.web import uploads
+from redmark.studio.web.access import Visitor
+from redmark.studio.web.state import Studio
+from redmark.studio.web.tabs.parts import Widget, notify, on, report_view, table, then_watch
+from redmark.studio.workflows import transfer
+
+_FROM_MODEL = "from the model"
+
+
+def _form(columns: str, encoding: str, typed: list[list[str]], prompt: str) -> dict[str, Any]:
+    mapping = transfer.column_mapping([pair for pair in columns.split(",") if pair.strip()])
+    prompts = {str(row[0]): str(row[1] or "") for row in typed if len(row) > 1}
+    return {"columns": mapping, "encoding": encoding.strip() or None, "prompts": prompts, "default_prompt": prompt}
+
+
+def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: str) -> tuple[str, Any, Any]:
+    if not files:
+        return "", gr.Column(visible=False), []
+    with tempfile.TemporaryDirectory(prefix="redmark-") as folder:
+        try:
+            rows, report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
+        except RedmarkError as error:
+            return table(problems=[str(error)]), gr.Column(visible=False), []
+    problems = [line for line in report.problems if line.split(": ")[0].rpartition(".zip, ")[2] not in unprompted]
+    shown = table(rows, "How the first rows are read", report.notes[:5], problems[:5])
+    return shown, gr.Column(visible=bool(unprompted)), [[name, ""] for name in unprompted]
+
+
+def summary(visitor: Visitor) -> str:
+    status = visitor.workspace.status()
+    counts = (
+        f"{status['items']:,} items, {status['annotated']:,} annotated, {status['open']:,} in the "
+        f"queue, {status['archived']:,} archived."
+    )
+    return table(notes=[f"This workspace has {counts}"])
+
+
+def _import_column(studio: Studio) -> Any:
+    gr.Markdown("### Import")
+    files = gr.File(
+        label="Images with their .txt files, a zip, a table, items.jsonl, Label Studio or COCO",
+        file_count="multiple",
+        height=190,
+        elem_id="import-files",
+    )
+    with gr.Accordion("If the table is not read rightly", open=False), gr.Row():
+        columns = gr.Textbox(label="Columns", placeholder="image=Picture, prompt=Description")
+        encoding = gr.Textbox(label="Encoding", placeholder="Unicode, or one such as cp1252")
+    shown = report_view()
+    with gr.Column(visible=False) as asking:
+        prompt = gr.Textbox(
+            label="These images have no prompt. Type one for all of them, or one each below.", elem_id="import-prompt"
+        )
+        typed = gr.Dataframe(
+            headers=["Image", "Prompt"],
+            datatype="str",
+            type="array",
+            interactive=True,
+            static_columns=[0],
+            max_height=260,
+            elem_id="import-prompts",
+        )
+    with gr.Row():
+        button = gr.Button("Import", variant="primary")
+        examples = gr.Button("Add the examples")
+    watcher = Widget("lib/job", {"name": "import"})
+
+    def start(visitor: Visitor, paths: list[str] | None, *values: Any) -> None:
+        if not paths:
+            raise RedmarkError("Drop in some files first.")
+        form = _form(*values)
+
+        def work(job: Job) -> None:
+            report = uploads.import_files(visitor, paths, job.folder, form, job.progress)
+            job.summary, job.details = report.summary(), [*report.problems[:200], *report.notes[:50]]
+
+        studio.start_job(visitor, "import", work)
+
+    def add_examples(visitor: Visitor) -> None:
+        studio.start_job(
+            visitor,
+            "import",
+            lambda job: setattr(job, "summary", transfer.import_examples(visitor.workspace).summary()),
+        )
+
+    for trigger in (files.change, columns.submit, encoding.submit):
+        on(
+            trigger,
+            Role.ADMIN,
+            preview,
+            [files, columns, encoding],
+            [shown, asking, typed],
+            show_progress="minimal",
+            trigger_mode="always_last",
+        )
+    then_watch(on(button.click, Role.ADMIN, start, [files, columns, encoding, typed, prompt]), "import")
+    then_watch(on(examples.click, Role.ADMIN, add_examples), "import")
+    return watcher
+
+
+def _export_column(studio: Studio) -> None:
+    gr.Markdown("### Export")
+    name = gr.Dropdown(
+        [(f"{key}: {value.summary}", key) for key, value in FORMATS.items()], value="sft", label="Format"
+    )
+    with gr.Accordion("Model, validation split and filter", open=False):
+        with gr.Row():
+            model = gr.Textbox(
+                label="Model to be trained", placeholder="Qwen/Qwen3-VL-8B-Instruct", visible=not studio.access.demo
+            )
+            convention = gr.Dropdown([_FROM_MODEL, *CONVENTIONS], value=_FROM_MODEL, label="Box convention")
+        val = gr.Slider(0, 0.5, 0, step=0.01, label="Share held out for validation")
+        with gr.Row():
+            search = gr.Textbox(label="Only items that match", placeholder="words, key=value or #tag")
+            run = gr.Textbox(label="Run, for viverbench")
+    button = gr.Button("Export", variant="primary")
+    Widget("lib/job", {"name": "export", "download": True})
+
+    def start(visitor: Visitor, chosen: str, spec: str, boxes: str, share: float, words: str, run_name: str) -> None:
+        visitor.require(Role.ADMIN, in_demo=not spec.strip())
+        visitor.require_export_room(chosen)
+        options = VerifierOptions(convention=None if boxes == _FROM_MODEL else boxes)
+
+        def work(job: Job) -> None:
+            folder = job.folder / f"redmark-{chosen}"
+            manifest = transfer.export(
+                visitor.workspace,
+                chosen,
+                folder,
+                job.progress,
+                model=spec.strip() or None,
+                options=options,
+                val_share=share,
+                where=[matching(words)],
+                run=run_name.strip() or None,
+            )
+            job.file, job.summary = transfer.zipped(folder, job.progress), transfer.describe_export(manifest)
+
+        studio.start_job(visitor, "export", work)
+
+    then_watch(on(button.click, Role.ADMIN, start, [name, model, convention, val, search, run]), "export")
+
+
+def _upkeep(studio: Studio, counts: Any) -> None:
+    with gr.Accordion("Archive and check", open=False):
+        search = gr.Textbox(label="Items", placeholder="An id, words of the prompt, key=value or #tag")
+        with gr.Row():
+            buttons = {True: gr.Button("Archive", min_width=100), False: gr.Button("Bring back", min_width=100)}
+            check_button = gr.Button("Check the images", min_width=100)
+        Widget("lib/job", {"name": "check"})
+
+    for archived, button in buttons.items():
+
+        def archive(visitor: Visitor, words: str, archived: bool = archived) -> str:
+            count = upkeep.archive_items(visitor.workspace, [], words, archived=archived)
+            notify(f"{'Archived' if archived else 'Brought back'} {count:,} items.")
+            return summary(visitor)
+
+        on(button.click, Role.ADMIN, archive, [search], [counts], show_progress="minimal")
+
+    def check(visitor: Visitor) -> None:
+        def work(job: Job) -> None:
+            result = upkeep.check(visitor.workspace, job.progress)
+            job.summary, job.details = (
+                f"Checked {result['images']:,} images, and found {len(result['problems']):,} problems.",
+                result["problems"][:200],
+            )
+
+        studio.start_job(visitor, "check", work)
+
+    then_watch(on(check_button.click, Role.ADMIN, check), "check")
+
+
+def build(studio: Studio, tab: Any) -> None:
+    counts = report_view()
+    with gr.Row():
+        with gr.Column():
+            watcher = _import_column(studio)
+        with gr.Column():
+            _export_column(studio)
+            _upkeep(studio, counts)
+    for trigger in (tab.select, watcher.change):
+        on(trigger, Role.ADMIN, summary, outputs=[counts])

@@ -1,0 +1,94 @@
+"""What the tabs are built from: hosted widgets, and event handlers that check their caller's role."""
+
+import html
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gradio as gr
+from pydantic import ValidationError
+
+from redmark.models.errors import RedmarkError, describe
+from redmark.storage.accounts import Role
+from redmark.studio.runtime.rendering import render
+from redmark.studio.web.access import Visitor
+
+
+class Widget(gr.HTML):  # type: ignore[misc]
+    """Hosts one of the ES modules in assets/js. It talks to our own routes, so Gradio never redraws it."""
+
+    def __init__(self, module: str, options: dict[str, Any] | None = None) -> None:
+        address = f"new URL('redmark/assets/js/{module}.js', location.href).href"
+        mount = (
+            f"import({address}).then(module => module.mount(element.querySelector('.rm'), "
+            f"{json.dumps(options or {})}, () => trigger('change')))"
+        )
+        super().__init__(html_template='<div class="rm"></div>', js_on_load=mount, apply_default_css=False)
+
+
+def on(
+    trigger: Any,
+    role: Role,
+    handle: Callable[..., Any],
+    inputs: Sequence[Any] = (),
+    outputs: Sequence[Any] = (),
+    *,
+    in_demo: bool = True,
+    names: Sequence[str] = (),
+    **options: Any,
+) -> Any:
+    """The only way that a tab listens to an event. `handle` gets the visitor, then the inputs' values.
+
+    `names` are the arguments' names in the HTTP API.
+    """
+
+    def guarded(request: gr.Request, *values: Any) -> Any:
+        visitor: Visitor = request.request.scope["visitor"]
+        try:
+            visitor.require(role, in_demo=in_demo)
+            # Gradio gives None for a text box that was never touched.
+            return handle(
+                visitor,
+                *(
+                    value or "" if isinstance(part, gr.Textbox) else value
+                    for part, value in zip(inputs, values, strict=True)
+                ),
+            )
+        except (RedmarkError, ValidationError, OSError) as error:
+            raise gr.Error(html.escape(describe(error)), print_exception=False) from error
+
+    vars(guarded)["role"] = role
+    if names:
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [
+            inspect.Parameter("request", kind, annotation=gr.Request),
+            *(inspect.Parameter(name, kind) for name in names),
+        ]
+        vars(guarded)["__signature__"] = inspect.Signature(parameters)
+    defaults = {
+        "api_visibility": "private",
+        "api_name": handle.__name__.strip("<>"),
+        "show_progress": "hidden",
+        "concurrency_limit": 8,
+    }
+    return trigger(guarded, list(inputs), list(outputs), **defaults | options)
+
+
+def then_watch(event: Any, job: str) -> None:
+    """Tell a job's widget that it has started."""
+    event.success(None, js=f"() => {{ dispatchEvent(new CustomEvent('redmark:job', {{detail: {json.dumps(job)}}})) }}")
+
+
+def notify(text: str) -> None:
+    gr.Info(html.escape(text), duration=4)
+
+
+def table(
+    rows: Sequence[dict[str, Any]] = (), caption: str = "", notes: Sequence[str] = (), problems: Sequence[str] = ()
+) -> str:
+    return render("table.html", rows=rows, caption=caption, notes=notes, problems=problems)
+
+
+def report_view() -> Any:
+    return gr.HTML(apply_default_css=False, js_on_load=None)

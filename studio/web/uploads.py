@@ -1,0 +1,70 @@
+"""Files that came through the browser or the HTTP API, read as one folder that nothing can reach out of."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from redmark.models.errors import RedmarkError
+from redmark.models.progress import Progress
+from redmark.storage.importing.reading import ReadOptions
+from redmark.storage.importing.report import Report
+from redmark.storage.importing.sources import Source
+from redmark.studio.web import demo
+from redmark.studio.web.access import Visitor
+from redmark.studio.workflows import transfer
+
+_MOST_LISTED = 1000  # images to ask a prompt for at once
+
+
+@contextmanager
+def gathered(files: Sequence[str], scratch: Path) -> Iterator[Path]:
+    """Gradio keeps each upload in a folder of its own."""
+    if not files:
+        raise RedmarkError("There are no files to import.")
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name).resolve()
+        seen: Counter[str] = Counter()
+        for file in map(Path, files):
+            seen[file.name] += 1  # the second 1.png goes beside the second 1.txt
+            target = folder / (f"set-{seen[file.name]}" if seen[file.name] > 1 else "") / file.name
+            target.parent.mkdir(exist_ok=True)
+            try:
+                target.hardlink_to(file)
+            except OSError:
+                shutil.copyfile(file, target)
+        yield folder
+
+
+def _source(visitor: Visitor, folder: Path, form: dict[str, Any]) -> Source:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    source = Source(files[0] if len(files) == 1 else folder, ReadOptions(**form, root=folder))
+    if visitor.demo:
+        room = demo.room_left(visitor.workspace)
+        source.most_unpacked = room // len(files)
+        if sum(file.stat().st_size for file in files) > room:
+            raise RedmarkError(f"That is more than the {demo.MAX_BYTES >> 20} MB that a demo workspace holds.")
+    return source
+
+
+def preview(
+    visitor: Visitor, files: Sequence[str], scratch: Path, form: dict[str, Any]
+) -> tuple[list[dict[str, Any]], Report, list[str]]:
+    """The first rows, what went wrong among them, and the images that need a prompt typed."""
+    with gathered(files, scratch) as folder, _source(visitor, folder, form) as source:
+        return *transfer.preview(source), source.images_without_prompts(_MOST_LISTED)
+
+
+def import_files(
+    visitor: Visitor, files: Sequence[str], scratch: Path, form: dict[str, Any], progress: Progress
+) -> Report:
+    workspace = visitor.workspace
+    room = max(demo.MAX_ITEMS - sum(workspace.tallies().values()), 0) if visitor.demo else None
+    with gathered(files, scratch) as folder:
+        report = transfer.import_source(workspace, _source(visitor, folder, form), progress, limit=room)
+    if room is not None and report.added + report.known + report.refused >= room:
+        report.note(f"A demo workspace holds {demo.MAX_ITEMS} items, so any further rows were not read.")
+    return report

@@ -1,0 +1,115 @@
+"""ZeroGPU: a Space borrows a GPU for one call at a time, against the quota of the visitor who asked.
+
+Its rules: models go to CUDA on the main thread before the launch, a call runs in a forked worker, and only a queued
+Gradio event tells it whose quota to charge. So the page claims each job that needs a model with such an event.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+import spaces
+from gradio.context import LocalContext
+
+from redmark.models import hardware
+from redmark.models.errors import ModelUnavailable, RedmarkError, describe
+from redmark.models.progress import Progress
+from redmark.models.verifiers import load_chat
+from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX
+from redmark.studio.runtime.model_host import ModelHost
+from redmark.studio.web.access import Visitor
+
+T = TypeVar("T")
+_CALL_SECONDS = 30  # refused unless this much quota is left; only the time used is charged
+_RETRY_SECONDS = 600
+
+
+class NoGpu(ModelUnavailable):
+    def __init__(self, cause: str = "") -> None:
+        super().__init__("That model needs the GPU, which cannot be had now. Try later, or start a new run on the CPU.")
+        self.cause = cause
+
+
+class _EventHost(ModelHost):
+    """Calls still take turns, but each runs on its caller's thread, inside the event."""
+
+    _turn = threading.RLock()
+
+    def submit(self, call: Callable[[], T], progress: Progress, *, urgent: bool = True) -> Future[T]:
+        future: Future[T] = Future()
+        with self._turn:
+            self._settle(call, progress, future)
+        return future
+
+
+class ZeroGpu:
+    def __init__(self, verifier: str | None, generator: str | None, options: VerifierOptions) -> None:
+        os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # transformers' loading threads would reach the real CUDA
+        default, on_cpu = hardware.pair_for(hardware.gpu_gib()), hardware.pair_for(0)
+        pair = hardware.ModelPair(verifier or default.verifier, generator or default.generator)
+        spare = hardware.ModelPair(
+            *(spec if spec.startswith(ENDPOINT_PREFIX) else small for spec, small in zip(pair, on_cpu, strict=True))
+        )
+        self._host, self.cpu_host = _EventHost(*pair, options), ModelHost(*spare, options)
+        self._refused: dict[tuple[str, str], tuple[float, str]] = {}  # when and why, by workspace and person
+        self._methods: dict[str, Callable[..., Any]] = {}
+        self._in_worker = spaces.GPU(duration=_CALL_SECONDS)(self._attempt)
+        if pair.verifier != spare.verifier:
+            self._host.verifier(Progress())
+            self._divert(load_chat(pair.verifier, options, Progress()), "complete")
+        if pair.generator != spare.generator:
+            self._divert(self._host.generator(Progress()), "paint", "create")
+        hardware.keep_to_cpu()
+
+    def _divert(self, model: object, *names: str) -> None:
+        """Every method that touches the weights goes to the worker. Each takes its progress last."""
+        for name in names:
+            self._methods[name] = getattr(model, name)
+            setattr(model, name, partial(self._borrow, name))
+
+    def _attempt(self, name: str, *arguments: Any) -> Any:
+        """A failure comes back as a value, because ZeroGPU would keep only its type's name."""
+        try:
+            return self._methods[name](*arguments, Progress())
+        except Exception as error:
+            return RedmarkError(describe(error))
+
+    def _borrow(self, name: str, *arguments: Any) -> Any:
+        *given, progress = arguments
+        progress.check()
+        if LocalContext.request.get(None) is None:
+            raise NoGpu
+        try:
+            result = self._in_worker(name, *given)
+        except Exception as error:
+            progress.check()
+            raise NoGpu(str(getattr(error, "title", None) or describe(error))) from error
+        if isinstance(result, RedmarkError):
+            raise result
+        return result
+
+    def refusal(self, visitor: Visitor) -> str:
+        """Why this visitor is on the CPU models for now, if they are."""
+        at, cause = self._refused.get((visitor.workspace.id, visitor.name), (0, ""))
+        return cause if time.monotonic() - at < _RETRY_SECONDS else ""
+
+    def host_for(self, visitor: Visitor) -> ModelHost:
+        return self.cpu_host if self.refusal(visitor) else self._host
+
+    def run(self, visitor: Visitor, work: Callable[[ModelHost], object], progress: Progress) -> None:
+        """Work that loses the GPU starts again on the CPU models, from what it had stored."""
+        try:
+            work(self._host if LocalContext.request.get(None) else self.cpu_host)
+        except NoGpu as error:
+            if not error.cause:
+                raise
+            now = time.monotonic()
+            recent = {key: entry for key, entry in self._refused.copy().items() if now - entry[0] < _RETRY_SECONDS}
+            self._refused = recent | {(visitor.workspace.id, visitor.name): (now, error.cause)}
+            progress.stopping = False  # set by a run as it winds down
+            work(self.cpu_host)

@@ -1,0 +1,1 @@
+"""One file a job. The Python API, the commands and the tabs all call these."""
