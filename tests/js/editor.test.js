@@ -2,13 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { boxFrom, grab, moved, resized } from "../../assets/js/editor/geometry.js";
 import { Sheet, startFrom } from "../../assets/js/editor/sheet.js";
-
-function seeded(seed) {
-  return (below) => {
-    seed = (seed * 48271) % 2147483647;
-    return Math.floor((seed / 2147483647) * below);
-  };
-}
+import { seeded } from "./seeded.js";
 
 test("any drag leaves an ordered box inside the image", () => {
   const random = seeded(1);

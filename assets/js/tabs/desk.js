@@ -166,7 +166,7 @@ class Desk {
     if (card !== this.card) this.#open(card);
     for (const next of session.queue.slice(1, 4)) this.editor.stage.prefetch(next);
 
-    const unsaved = session.outbox.keys.length;
+    const unsaved = session.outbox.size;
     const { problem, progress } = session;
     const waiting = unsaved ? `${unsaved} not saved yet` : problem ? "" : "All saved";
     this.saving.className = `rm-saving ${problem ? "rm-problem" : ""}`;
@@ -254,7 +254,7 @@ class Desk {
   /** An unsaved correction comes up again next, so that it is not left behind as a draft. */
   #leaveRevisit(next = null) {
     const [left, { session }] = [this.#revisit, this];
-    if (left && session.draftOf(left)) session.queue = [left, ...session.queue.filter(({ pk }) => pk !== left.pk)];
+    if (left && session.draftOf(left)) session.putFirst(left);
     this.#revisit = next;
     this.#update();
   }
@@ -299,11 +299,11 @@ class Desk {
   }
 
   #explainEmpty() {
-    const { progress, problem, view, outbox, asked } = this.session;
+    const { progress, problem, view, outbox, askedForItems } = this.session;
     const filtered = (view.predicted ?? "any") !== "any" || view.search;
     const isAdmin = this.me.role === "admin";
     let [title, advice, actions] = ["Waiting for the next item…", "", []];
-    if (problem || !asked || outbox.keys.length)
+    if (problem || !askedForItems || outbox.size)
       advice = problem ? "Your work is kept in this browser, and is sent as soon as the server is back." : "";
     else if (!progress.open && !progress.done) {
       [title, advice] = [

@@ -1,84 +1,104 @@
-// An annotator's queue, drafts and outbox, kept in step with the server. It knows nothing of the page.
+// An annotator's queue, kept in step with the server, and when the outbox is sent. It draws nothing.
 
 import { call, newId } from "../../lib/api.js";
+import { Outbox } from "./outbox.js";
 import { Shelf } from "./shelf.js";
 
 const DEPTH = 4; // the item on display, and three ready behind it
-const [DRAFT_MS, RETRY_MS, EMPTY_MS, PREDICTION_MS, RENEW_MS] = [700, 1000, 2000, 600, 15000];
+const MAX_HELD = 16; // the server's limit on the items of one page
+const DRAFT_MS = 700; // edits within this time share a request
+const RETRY_MS = 1000;
+const EMPTY_MS = 2000; // how often an empty queue asks for items
+const PREDICTION_MS = 600; // how often missing predictions are asked for
+const RENEW_MS = 15000; // how often leases are renewed
 const IDLE_MS = 5 * 60000; // after this, leases are left to run out
 
 export class Session {
-  queue = [];
+  queue = []; // cards: an item with its prediction, and this person's revisions and draft
   progress = null;
-  problem = null;
-  view = {};
-  asked = false; // whether the last reply was to a request for items
-  #desk = newId();
-  #opened = false;
-  #unsent = new Set(); // items whose draft the server lacks
+  problem = null; // why the last request failed
+  view = {}; // the order and the filter
+  askedForItems = false; // whether the last reply was to a request for items
+  #deskId = newId();
+  #preferences;
+  #opened = false; // whether this page has taken over the work of the page before it
   #timer = null;
   #dueAt = Infinity;
   #syncing = false;
-  #again = false;
-  #viewCount = 0;
+  #syncAgain = false; // a sync fell due while another was in flight
+  #polling = false;
+  #viewChanges = 0;
   #activeAt = Date.now();
 
   /** `listener` has `changed()`, `predicted(card)`, `refused(save, cause)` and `watching()`. */
   constructor(me, listener) {
-    Object.assign(this, { owner: me.owner, labels: me.labels, listener });
-    this.outbox = new Shelf(`${me.owner}:save`);
-    this.drafts = new Shelf(`${me.owner}:draft`);
-    this.notes = new Shelf(`${me.owner}:desk`);
-    this.view = this.notes.get("view") ?? {};
-    if (me.role === "annotator") delete this.view.finished;
-    for (const type of ["keydown", "pointerdown"]) addEventListener(type, () => this.#touch(), true);
-    addEventListener("pagehide", () => this.#close());
-    document.addEventListener("visibilitychange", () => document.hidden || this.soon(0));
-    addEventListener("pageshow", (event) => event.persisted && this.soon(0));
-    // With working storage nothing can be lost, so only its absence is worth a warning.
-    addEventListener(
-      "beforeunload",
-      (event) => this.outbox.keys.length && !this.outbox.durable && event.preventDefault(),
-    );
+    this.owner = me.owner;
+    this.labels = me.labels;
+    this.listener = listener;
+    this.outbox = new Outbox(me.owner);
+    this.#preferences = new Shelf(`${me.owner}:desk`);
+    this.view = this.#preferences.get("view") ?? {};
+    if (me.role === "annotator") delete this.view.finished; // the server allows that view only to reviewers
+    this.#followPage();
     setInterval(() => this.#pollPredictions(), PREDICTION_MS);
   }
 
-  #touch() {
-    if (Date.now() - this.#activeAt > IDLE_MS) this.soon(0);
+  #followPage() {
+    for (const type of ["keydown", "pointerdown"]) addEventListener(type, () => this.#noteActivity(), true);
+    addEventListener("pagehide", () => this.#close());
+    addEventListener("pageshow", (event) => {
+      if (event.persisted) this.soon(0);
+    });
+    document.addEventListener("visibilitychange", () => {
+      if (!document.hidden) this.soon(0);
+    });
+    // With working storage nothing can be lost, so only its absence is worth a warning.
+    addEventListener("beforeunload", (event) => {
+      if (this.outbox.size && !this.outbox.durable) event.preventDefault();
+    });
+  }
+
+  get #isIdle() {
+    return Date.now() - this.#activeAt >= IDLE_MS;
+  }
+
+  #noteActivity() {
+    if (this.#isIdle) this.soon(0);
     this.#activeAt = Date.now();
   }
 
   draftOf(card) {
-    return this.drafts.get(card.pk) ?? card.draft;
+    return this.outbox.draftOf(card.pk) ?? card.draft;
   }
 
   keepDraft(card, draft) {
-    this.drafts.set(card.pk, draft);
-    this.#unsent.add(card.pk);
+    this.outbox.addDraft(card.pk, draft);
     this.soon(DRAFT_MS);
   }
 
-  /** The save is safe from here on: it is sent until the server says that it has it, under an id that lands once. */
+  /** The save is safe from here on: it is sent until the server says that it has it. */
   submit(card, answer) {
-    const save = { ...answer, id: newId(), item: card.pk, at: Date.now() };
-    this.outbox.set(save.id, save);
-    this.drafts.delete(card.pk);
-    this.#unsent.delete(card.pk);
+    const save = this.outbox.addSave(card.pk, answer);
     card.draft = null;
     card.revisions.push({ ...save, created_at: save.at / 1000 });
     this.queue = this.queue.filter(({ pk }) => pk !== card.pk);
     requestAnimationFrame(() => this.soon(0)); // the next item is painted first
-    this.soon(100);
+    this.soon(100); // a hidden page gets no animation frames
+  }
+
+  putFirst(card) {
+    this.queue = [card, ...this.queue.filter(({ pk }) => pk !== card.pk)];
   }
 
   setView(view) {
     this.view = view;
-    this.notes.set("view", view);
+    this.#preferences.set("view", view);
     this.queue = this.queue.filter((card) => this.draftOf(card));
-    this.#viewCount++;
+    this.#viewChanges++;
     this.soon(0);
   }
 
+  /** Syncs within `ms`, or earlier if a sync is already due earlier. */
   soon(ms) {
     if (Date.now() + ms >= this.#dueAt) return;
     clearTimeout(this.#timer);
@@ -86,69 +106,78 @@ export class Session {
     this.#timer = setTimeout(() => this.#sync(), ms);
   }
 
-  #request(more) {
-    const saves = this.outbox.values.sort((a, b) => a.at - b.at).slice(0, 20);
-    const drafts = Object.fromEntries([...this.#unsent].slice(0, 20).map((pk) => [pk, this.drafts.get(pk)]));
-    // A page that is not showing the desk must not take items from the same person's page that is.
-    const depth = this.listener.watching() ? DEPTH : 0;
-    return { desk: this.#desk, saves, drafts, view: this.view, depth, ...more };
-  }
-
+  /** Only one runs at a time, so replies are handled in the order of their requests. */
   async #sync() {
     this.#dueAt = Infinity;
-    if (this.#syncing) return void (this.#again = true);
-    [this.#syncing, this.#again] = [true, false];
-    const opening = !this.#opened;
-    const resumed = opening
-      ? [...this.drafts.keys.map(Number), ...this.#heldBeforeReload()]
-      : this.queue.map(({ pk }) => pk);
-    const [request, viewCount] = [
-      this.#request({ held: [...new Set(resumed)].slice(0, 16), opening }),
-      this.#viewCount,
-    ];
+    if (this.#syncing) {
+      this.#syncAgain = true;
+      return;
+    }
+    this.#syncing = true;
+    this.#syncAgain = false;
+    let allAnswered = false;
     try {
-      const reply = await call("desk/sync", { owner: this.owner, request });
-      [this.problem, this.#opened, this.asked] = [null, true, request.depth > 0];
-      this.#settle(request, reply);
-      if (viewCount === this.#viewCount) this.#restock(request, reply);
+      allAnswered = await this.#exchange();
     } catch (error) {
       this.problem = error;
     }
     this.#syncing = false;
-    if (this.problem) this.soon(RETRY_MS);
-    else if (this.#again || this.outbox.keys.length) this.soon(0);
-    else if (Date.now() - this.#activeAt < IDLE_MS || !this.queue.length)
-      this.soon(this.queue.length ? RENEW_MS : EMPTY_MS);
+
+    if (!allAnswered) this.soon(RETRY_MS);
+    else if (this.#syncAgain || this.outbox.size) this.soon(0);
+    else if (!this.queue.length) this.soon(EMPTY_MS);
+    else if (!this.#isIdle) this.soon(RENEW_MS);
     this.listener.changed();
   }
 
-  #settle(request, reply) {
-    Object.assign(this, { progress: reply.progress, labels: reply.labels });
-    for (const [pk, draft] of Object.entries(request.drafts))
-      if (this.drafts.get(pk) === draft) this.#unsent.delete(Number(pk));
-    for (const save of request.saves) {
-      if (save.id in reply.refused) {
-        this.drafts.set(save.item, save);
-        this.listener.refused(save, reply.refused[save.id]);
-      }
-      this.outbox.delete(save.id);
+  /** One request and its reply. Returns whether the server accounted for every save that was sent. */
+  async #exchange() {
+    const opening = !this.#opened;
+    const held = opening ? [...this.outbox.draftedItems, ...this.#heldBeforeReload()] : this.#queuedItems;
+    const request = this.#request({ held: [...new Set(held)].slice(0, MAX_HELD), opening });
+    const viewChanges = this.#viewChanges;
+    const reply = await call("desk/sync", { owner: this.owner, request });
+
+    this.problem = null;
+    this.askedForItems = request.depth > 0;
+    this.progress = reply.progress;
+    this.labels = reply.labels;
+    const { refused, unanswered } = this.outbox.settle(request, reply);
+    for (const save of refused) this.listener.refused(save, reply.refused[save.id]);
+    // Items for an old view are ignored. Only an opening request brings unfinished work back, so that is repeated.
+    if (viewChanges === this.#viewChanges) {
+      this.#restock(request, reply);
+      this.#opened = true;
     }
+    return unanswered.length === 0;
   }
 
-  /** An item with a draft stays even when its lease has gone to somebody else: the work is theirs to finish. */
+  #request(fields) {
+    // A page that is not showing the desk must not take items from the same person's page that is.
+    const depth = this.listener.watching() ? DEPTH : 0;
+    return { desk: this.#deskId, ...this.outbox.nextBatch(), view: this.view, depth, ...fields };
+  }
+
+  /** An item with a draft stays even when its lease has gone to somebody else, so that no work is thrown away. */
   #restock(request, reply) {
     const stays = (card) => reply.holding.includes(card.pk) || this.draftOf(card);
-    const saving = new Set(this.outbox.values.map(({ item }) => item));
-    const kept = this.queue.filter((card) => !request.held.includes(card.pk) || stays(card));
-    const fresh = reply.cards.filter(
-      (card) => stays(card) && !saving.has(card.pk) && !kept.some(({ pk }) => pk === card.pk),
-    );
-    this.queue = [...kept, ...fresh];
+    const addedSinceRequest = (card) => !request.held.includes(card.pk);
+    const kept = this.queue.filter((card) => addedSinceRequest(card) || stays(card));
+    const isNew = (card) => !this.outbox.hasSave(card.pk) && !kept.some(({ pk }) => pk === card.pk);
+    this.queue = [...kept, ...reply.cards.filter(stays).filter(isNew)];
+  }
+
+  get #queuedItems() {
+    return this.queue.map(({ pk }) => pk);
+  }
+
+  get #heldKey() {
+    return `redmark:${this.owner}:held`;
   }
 
   #heldBeforeReload() {
     try {
-      return JSON.parse(sessionStorage.getItem(`redmark:${this.owner}:held`)) ?? [];
+      return JSON.parse(sessionStorage.getItem(this.#heldKey)) ?? [];
     } catch {
       return [];
     }
@@ -156,20 +185,19 @@ export class Session {
 
   /** Hands the leases back at once, so that nobody waits for them to run out. */
   #close() {
-    call("desk/sync", { owner: this.owner, request: this.#request({ closing: true }) }, { keepalive: true }).catch(
-      () => {},
-    );
-    if (this.outbox.durable)
-      sessionStorage.setItem(`redmark:${this.owner}:held`, JSON.stringify(this.queue.map(({ pk }) => pk)));
+    const request = this.#request({ closing: true });
+    // The page may not live to see the reply, so the saves stay in the outbox for the next page to settle.
+    call("desk/sync", { owner: this.owner, request }, { keepalive: true }).catch(() => {});
+    if (this.outbox.durable) sessionStorage.setItem(this.#heldKey, JSON.stringify(this.#queuedItems));
   }
 
   /** A late prediction is matched to its item by key, never by what is on display. */
   async #pollPredictions() {
     const waiting = this.queue.filter((card) => !card.prediction && !card.blind);
-    if (!waiting.length || this.problem || this.polling || !this.listener.watching()) return;
-    this.polling = true;
+    if (!waiting.length || this.problem || this.#polling || !this.listener.watching()) return;
+    this.#polling = true;
     const cards = await call("desk/cards", { items: waiting.map(({ pk }) => pk) }).catch(() => []);
-    this.polling = false;
+    this.#polling = false;
     for (const { pk, prediction } of cards.filter((card) => card.prediction)) {
       const card = waiting.find((other) => other.pk === pk);
       card.prediction = prediction;

@@ -1,18 +1,22 @@
-// Work that the server may not have yet. It is written to the browser's storage before anything else happens.
+// A map that is copied to the browser's storage at every change, so that it outlives the page.
 
-/** One storage key an entry, so that two tabs never overwrite each other. */
+/** Each entry has its own storage key, so that two tabs never overwrite each other. */
 export class Shelf {
-  #memory = new Map(); // all there is, where storage is full or switched off
+  #memory = new Map(); // the only copy, where storage is full or switched off
 
   constructor(prefix) {
     this.prefix = `redmark:${prefix}:`;
-    this.durable = true;
+    this.durable = true; // until storage fails once
     this.#attempt(() => {
-      for (const key of Object.keys(localStorage)) {
-        if (key.startsWith(this.prefix))
-          this.#memory.set(key.slice(this.prefix.length), JSON.parse(localStorage.getItem(key)));
-      }
+      const storageKeys = Object.keys(localStorage).filter((key) => key.startsWith(this.prefix));
+      // Each is attempted alone, so that an unreadable entry does not hide the rest.
+      for (const storageKey of storageKeys) this.#attempt(() => this.#load(storageKey));
     });
+  }
+
+  #load(storageKey) {
+    const key = storageKey.slice(this.prefix.length);
+    this.#memory.set(key, JSON.parse(localStorage.getItem(storageKey)));
   }
 
   #attempt(action) {
