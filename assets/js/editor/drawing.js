@@ -14,30 +14,46 @@ const COLOURS = [
   "#34d399",
   "#f0abfc",
 ];
+const UNKNOWN_LABEL_COLOUR = "#e4e4e7";
 const TAG_HEIGHT = 18;
 const CHARACTER_WIDTH = 7.25; // of 12px monospace
 
-export const colourOf = (label, labels) => COLOURS[Object.keys(labels).indexOf(label) % COLOURS.length] ?? "#e4e4e7";
+export function colourOf(label, labels) {
+  const index = Object.keys(labels).indexOf(label);
+  return index < 0 ? UNKNOWN_LABEL_COLOUR : COLOURS[index % COLOURS.length];
+}
 
 const frame = ([x1, y1, x2, y2], attributes) =>
   svg("rect", { x: x1, y: y1, width: x2 - x1, height: y2 - y1, ...attributes });
 
+// From U+2E80 on come the East Asian scripts, whose characters are twice as wide.
+const columnsOf = (letter) => (letter > "\u2e7f" ? 2 : 1);
+
 function tag(text, x, y, colour, attributes) {
-  const width = 8 + CHARACTER_WIDTH * [...text].reduce((sum, letter) => sum + (letter > "\u2e7f" ? 2 : 1), 0);
+  const columns = [...text].reduce((sum, letter) => sum + columnsOf(letter), 0);
+  const width = 8 + CHARACTER_WIDTH * columns;
   const plate = frame([x, y, x + width, y + TAG_HEIGHT], { fill: colour });
   return svg("g", { class: "rm-tag", ...attributes }, plate, svg("text", { x: x + 4, y: y + 13 }, text));
 }
 
+/** The corners, and the middle of each side if the box has room for more handles. */
+function handlePoints([x1, y1, x2, y2]) {
+  const corners = [
+    [x1, y1],
+    [x1, y2],
+    [x2, y1],
+    [x2, y2],
+  ];
+  if (Math.min(x2 - x1, y2 - y1) <= 40) return corners;
+  const middleX = (x1 + x2) / 2;
+  const middleY = (y1 + y2) / 2;
+  return [...corners, [x1, middleY], [x2, middleY], [middleX, y1], [middleX, y2]];
+}
+
 /** One of the answer's own boxes. Its tag is a handle to move it by. */
 export function drawBox(corners, { index, text, colour, selected }) {
-  const [x1, y1, x2, y2] = corners;
-  const [xs, ys] = [
-    [x1, (x1 + x2) / 2, x2],
-    [y1, (y1 + y2) / 2, y2],
-  ];
-  const roomy = Math.min(x2 - x1, y2 - y1) > 40;
-  const spots = xs.flatMap((x, i) => ys.map((y, j) => [x, y, i !== 1 && j !== 1, i === 1 && j === 1]));
-  const handles = spots.filter(([, , isCorner, isCentre]) => selected && !isCentre && (isCorner || roomy));
+  const [x1, y1] = corners;
+  const handles = selected ? handlePoints(corners) : [];
   return svg(
     "g",
     { class: `rm-box ${selected ? "rm-selected" : ""}` },

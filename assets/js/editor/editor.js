@@ -3,62 +3,46 @@
 import { address } from "../lib/api.js";
 import { button, dialog, fill, h, toast } from "../lib/dom.js";
 import { moved, resized } from "./geometry.js";
-import { ACTIONS, Panel } from "./panel.js";
+import { ACTIONS, actionOf, Panel } from "./panel.js";
 import { Sheet } from "./sheet.js";
 import { Stage } from "./stage.js";
+import { describeVerdict, showReasoning, verdictClass } from "./verdicts.js";
 
+const LABEL_KEYS = [..."1234567890"];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const arrowsWith = (...held) => held.flatMap((prefix) => Object.keys(ARROWS).map((arrow) => prefix + arrow));
 
-export function describeVerdict(verdict) {
-  const count = verdict.boxes.length;
-  const words =
-    verdict.answer === null
-      ? `no answer${verdict.status ? ` (${verdict.status})` : ""}`
-      : verdict.answer
-        ? "matches"
-        : count
-          ? `${count} error${count > 1 ? "s" : ""}`
-          : "wrong as a whole";
-  return verdict.p_false == null ? words : `${words}, p_false ${verdict.p_false.toFixed(2)}`;
+/** The same bindings, each leaving its key to the browser unless `isActive()`. */
+function onlyWhen(isActive, bindings) {
+  return bindings.map((binding) => ({
+    ...binding,
+    run: (name, event) => (isActive() ? binding.run(name, event) : false),
+  }));
 }
 
-export const verdictClass = (verdict) =>
-  verdict?.answer == null ? "rm-unsure" : verdict.answer ? "rm-pass" : "rm-fail";
-
-export function showReasoning(verdict) {
-  const parts = [
-    ["Explanation", verdict.explanation],
-    ["Reasoning", verdict.reasoning],
-    ["Raw reply", verdict.raw],
-  ].filter(([, text]) => text);
-  dialog(
-    `The verifier: ${describeVerdict(verdict)}`,
-    parts.length ? parts.map(([title, text]) => [h("h3", null, title), h("pre", null, text)]) : "It gave no reasons.",
-  );
+function referenceButton(name, index) {
+  const title = `Reference ${index + 1}`;
+  const image = () => h("img", { src: address(`images/${name}`), alt: title });
+  return button(image(), null, () => dialog(title, image()), { title });
 }
 
 export class Editor {
   item = null;
   prediction = null;
   #label = null; // for the next box drawn
-  #nudge = null;
+  #nudge = null; // the gesture of the arrow key that is held
 
   /** `onchange` hears of every edit. The tab fills `header` and `footer` itself. */
   constructor(id, onchange = () => {}) {
     this.onchange = onchange;
     this.sheet = new Sheet(null, { labels: {} });
-    this.stage = new Stage(id, () =>
-      this.#label in this.sheet.labels ? this.#label : Object.keys(this.sheet.labels).at(-1),
-    );
+    this.stage = new Stage(id, () => this.#nextLabel());
     this.panel = new Panel(this);
-    [this.prompt, this.predicted, this.header, this.footer, this.references] = [
-      "prompt",
-      "prediction",
-      "header",
-      "footer",
-      "references",
-    ].map((name) => h("div", { class: `rm-${name}` }));
+    this.prompt = h("div", { class: "rm-prompt" });
+    this.predicted = h("div", { class: "rm-prediction" });
+    this.header = h("div", { class: "rm-header" });
+    this.footer = h("div", { class: "rm-footer" });
+    this.references = h("div", { class: "rm-references" });
     this.drawButton = button("Draw", "D", () => this.#toggle("drawNext"), {
       title: "Draw the next box, even inside another",
     });
@@ -81,8 +65,13 @@ export class Editor {
       this.footer,
     );
     this.root = h("div", { id, class: "rm-editor" }, this.references, this.stage.root, side);
-    addEventListener("keyup", (event) => event.key === " " && (this.stage.panning = false));
-    addEventListener("blur", () => (this.stage.panning = false));
+    addEventListener("keyup", (event) => {
+      if (event.key === " ") this.stage.panning = false;
+    });
+    // A Space that is let go in another window sends no keyup here.
+    addEventListener("blur", () => {
+      this.stage.panning = false;
+    });
   }
 
   /** Whether the picture is on display. Nobody may answer for one that they have not seen. */
@@ -90,29 +79,28 @@ export class Editor {
     return "item" in this.root.dataset;
   }
 
-  /** `overlays` are other people's boxes. */
+  /** `overlays` are other people's boxes. `pending` is the text to show while there is no prediction. */
   open(item, value, { labels, prediction = null, overlays = [], pending = "" }) {
     if (this.root.contains(document.activeElement)) document.activeElement.blur();
     this.item = item;
     this.sheet = new Sheet(value, { labels, onchange: (edited) => this.#changed(edited) });
-    Object.assign(this.stage, { sheet: this.sheet, hidden: false, drawNext: false });
+    this.stage.sheet = this.sheet;
+    this.stage.hidden = false;
+    this.stage.drawNext = false;
     delete this.root.dataset.item;
-    this.stage.show(item, () => this.item === item && (this.root.dataset.item = item.id));
+    this.stage.show(item, () => {
+      if (this.item === item) this.root.dataset.item = item.id;
+    });
     fill(this.prompt, item.prompt && h("p", null, item.prompt), item.question && h("p", null, item.question));
-    const reference = (name, index) => {
-      const image = () => h("img", { src: address(`images/${name}`), alt: `Reference ${index + 1}` });
-      return button(image(), null, () => dialog(`Reference ${index + 1}`, image()), {
-        title: `Reference ${index + 1}`,
-      });
-    };
-    fill(this.references, item.references.map(reference));
+    fill(this.references, item.references.map(referenceButton));
     this.setPrediction(prediction, pending, overlays);
   }
 
   /** False, with a word to the user, while there is an edit that going elsewhere would lose. */
   mayLeave() {
-    if (this.item && this.sheet.changed) toast("Save your change or undo it (Z) first.", true);
-    return !(this.item && this.sheet.changed);
+    if (!this.item || !this.sheet.changed) return true;
+    toast("Save your change or undo it (Z) first.", true);
+    return false;
   }
 
   close() {
@@ -126,20 +114,19 @@ export class Editor {
     this.sheet.predicted = prediction?.boxes ?? [];
     this.stage.overlays = [...this.sheet.predicted.map(({ bbox }) => ({ bbox })), ...overlays];
     this.predicted.className = `rm-prediction ${verdictClass(prediction)}`;
-    const heading =
-      prediction &&
-      h(
-        "div",
-        { class: "rm-row" },
-        h("b", { title: prediction.run }, `Verifier: ${describeVerdict(prediction)}`),
-        button("Why", "R", () => showReasoning(prediction)),
-      );
-    fill(this.predicted, prediction ? [heading, h("p", null, prediction.explanation)] : pending);
+    if (prediction) {
+      const verdict = h("b", { title: prediction.run }, `Verifier: ${describeVerdict(prediction)}`);
+      const why = button("Why", "R", () => showReasoning(prediction));
+      fill(this.predicted, h("div", { class: "rm-row" }, verdict, why), h("p", null, prediction.explanation));
+    } else {
+      fill(this.predicted, pending);
+    }
     this.#changed(false);
   }
 
   set locked(locked) {
-    this.stage.readOnly = this.panel.root.disabled = locked;
+    this.stage.readOnly = locked;
+    this.panel.root.disabled = locked;
     this.stage.draw();
   }
 
@@ -147,6 +134,11 @@ export class Editor {
     if (label === undefined) return;
     this.#label = label;
     this.sheet.relabel(label);
+  }
+
+  #nextLabel() {
+    const { labels } = this.sheet;
+    return this.#label in labels ? this.#label : Object.keys(labels).at(-1);
   }
 
   #toggle(mode) {
@@ -165,48 +157,59 @@ export class Editor {
   /** Tab leaves the boxes after the last one, so that the rest of the page can be reached. */
   #cycle(name) {
     const { sheet } = this;
-    const [count, step] = [sheet.value.boxes.length, name.startsWith("Shift") ? -1 : 1];
-    const next = sheet.selected === null ? (step > 0 ? 0 : count - 1) : sheet.selected + step;
-    const isTab = name.endsWith("Tab");
-    if (!count || (isTab && (this.root.contains(document.activeElement) || next < 0 || next >= count))) return false;
+    const count = sheet.value.boxes.length;
+    if (!count) return false;
+    const step = name.startsWith("Shift") ? -1 : 1;
+    const first = step > 0 ? 0 : count - 1;
+    const next = sheet.selected === null ? first : sheet.selected + step;
+    const pastTheEnd = next < 0 || next >= count;
+    if (name.endsWith("Tab") && (pastTheEnd || this.root.contains(document.activeElement))) return false;
     sheet.select((next + count) % count);
   }
 
+  /** Moves or resizes the selected box. With none selected, it pans. */
   #arrow(name, event) {
     const { sheet, item } = this;
     const [dx, dy] = ARROWS[event.key].map((unit) => unit * (event.shiftKey ? 10 : 1));
     if (!sheet.box) return this.stage.pan(-40 * Math.sign(dx), -40 * Math.sign(dy));
     if (!event.repeat) this.#nudge = {}; // a held key is one gesture
     const size = [item.width, item.height];
-    sheet.update(
-      {
-        bbox: /Alt|Ctrl/.test(name)
-          ? resized(sheet.box.bbox, [2, 3], dx, dy, size)
-          : moved(sheet.box.bbox, dx, dy, size),
-      },
-      this.#nudge,
-    );
+    const rightAndBottom = [2, 3];
+    const bbox = /Alt|Ctrl/.test(name)
+      ? resized(sheet.box.bbox, rightAndBottom, dx, dy, size)
+      : moved(sheet.box.bbox, dx, dy, size);
+    sheet.update({ bbox }, this.#nudge);
   }
 
   #nextAction() {
     const { box, labels } = this.sheet;
-    if (box)
-      this.sheet.update({
-        action: ACTIONS[(ACTIONS.indexOf(box.action ?? labels[box.label] ?? "modify") + 1) % ACTIONS.length],
-      });
+    if (!box) return;
+    const index = ACTIONS.indexOf(actionOf(box, labels));
+    this.sheet.update({ action: ACTIONS[(index + 1) % ACTIONS.length] });
   }
 
+  #startPanning(event) {
+    if (event.target.matches("button:not([role=tab])")) return false; // Space presses a focused button
+    this.stage.panning = true;
+  }
+
+  /** The editor's keys, for the tab to pass to `listen` along with its own. */
   get bindings() {
+    const isEditable = () => !this.stage.readOnly && !this.stage.busy;
+    return onlyWhen(() => this.item, [...onlyWhen(isEditable, this.#editingKeys()), ...this.#viewingKeys()]);
+  }
+
+  #editingKeys() {
     const focus = (name) => () => this.panel.fields[name].focus();
-    const editing = [
+    return [
       { keys: ["T"], help: "It matches the prompt", run: () => this.sheet.pass() },
       { keys: ["F"], help: "It has errors", run: () => this.sheet.fail() },
       { keys: ["W"], help: "The whole image is wrong", run: () => this.sheet.failWhole() },
       {
-        keys: [..."1234567890"],
+        keys: LABEL_KEYS,
         label: "1…0",
         help: "Label the box, or the next one drawn",
-        run: (digit) => this.relabel(Object.keys(this.sheet.labels)[(Number(digit) + 9) % 10]),
+        run: (digit) => this.relabel(Object.keys(this.sheet.labels)[LABEL_KEYS.indexOf(digit)]),
       },
       {
         keys: ["C", "Shift+C", "Tab", "Shift+Tab"],
@@ -219,14 +222,14 @@ export class Editor {
         label: "Arrows",
         help: "Nudge the box; with Shift, by 10",
         repeats: true,
-        run: (...key) => this.#arrow(...key),
+        run: (name, event) => this.#arrow(name, event),
       },
       {
         keys: arrowsWith("Alt+", "Alt+Shift+", "Ctrl+", "Ctrl+Shift+"),
         label: "Alt+Arrows",
         help: "Resize the box",
         repeats: true,
-        run: (...key) => this.#arrow(...key),
+        run: (name, event) => this.#arrow(name, event),
       },
       { keys: ["Delete", "Backspace"], help: "Delete the box", run: () => this.sheet.remove() },
       { keys: ["M"], help: "Make it the main error", run: () => this.sheet.makeMain() },
@@ -245,11 +248,10 @@ export class Editor {
       { keys: ["D"], label: "D, Shift+drag", help: "Draw inside another box", run: () => this.#toggle("drawNext") },
       { keys: ["Escape"], label: "Esc", help: "Select no box", run: () => this.sheet.select(null) },
     ];
-    const guarded = editing.map((binding) => ({
-      ...binding,
-      run: (...key) => (this.stage.readOnly || this.stage.busy ? false : binding.run(...key)),
-    }));
-    const viewing = [
+  }
+
+  #viewingKeys() {
+    return [
       { keys: ["H"], help: "Hide the boxes", run: () => this.#toggle("hidden") },
       { keys: ["R"], help: "The verifier's reasoning", run: () => this.prediction && showReasoning(this.prediction) },
       {
@@ -263,13 +265,9 @@ export class Editor {
         keys: [" "],
         label: "Space+drag",
         help: "Pan; so do the right button and two fingers",
-        run: (_, event) => !event.target.matches("button:not([role=tab])") && (this.stage.panning = true),
+        run: (_, event) => this.#startPanning(event),
       },
       { keys: ["."], help: "Fit the image", run: () => this.stage.fit() },
     ];
-    return [...guarded, ...viewing].map((binding) => ({
-      ...binding,
-      run: (...key) => (this.item ? binding.run(...key) : false),
-    }));
   }
 }

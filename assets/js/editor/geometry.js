@@ -1,6 +1,6 @@
 // Boxes are [x1, y1, x2, y2] in the image's pixels, and a size is [width, height].
 
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
 const MOVABLE_SHARE = 0.6; // a box larger than this has nowhere to go, so a drag inside it draws
 
@@ -10,22 +10,33 @@ export function boxFrom([xa, ya, xb, yb], [width, height]) {
     const low = clamp(Math.round(Math.min(a, b)), 0, side - 1);
     return [low, clamp(Math.round(Math.max(a, b)), low + 1, side)];
   };
-  const [[x1, x2], [y1, y2]] = [span(xa, xb, width), span(ya, yb, height)];
+  const [x1, x2] = span(xa, xb, width);
+  const [y1, y2] = span(ya, yb, height);
   return [x1, y1, x2, y2];
 }
 
 /** It keeps its size, and stops at the image's edge. */
 export function moved([x1, y1, x2, y2], dx, dy, size) {
-  const [x, y] = [clamp(Math.round(dx), -x1, size[0] - x2), clamp(Math.round(dy), -y1, size[1] - y2)];
+  const x = clamp(Math.round(dx), -x1, size[0] - x2);
+  const y = clamp(Math.round(dy), -y1, size[1] - y2);
   return boxFrom([x1 + x, y1 + y, x2 + x, y2 + y], size);
 }
 
 /** `edges` are the positions, 0 to 3, of the coordinates that are pulled. */
 export function resized(box, edges, dx, dy, size) {
-  return boxFrom(
-    box.map((value, edge) => value + (edges.includes(edge) ? [dx, dy][edge % 2] : 0)),
-    size,
-  );
+  const shifts = [dx, dy, dx, dy];
+  const corners = box.map((value, edge) => (edges.includes(edge) ? value + shifts[edge] : value));
+  return boxFrom(corners, size);
+}
+
+/** Which of the box's two edges on this axis (0 for x, 1 for y) is at `value`: a list of one edge, or of none. */
+function edgesAt(box, axis, value, reach) {
+  const low = box[axis];
+  const high = box[axis + 2];
+  const inward = Math.min(reach, (high - low) / 4); // a small box keeps a middle to move it by
+  if (value <= low + inward) return [axis];
+  if (value >= high - inward) return [axis + 2];
+  return [];
 }
 
 /**
@@ -36,10 +47,7 @@ export function grab(boxes, [x, y], reach, selected = null) {
   const hits = [];
   boxes.forEach((box, index) => {
     if (x < box[0] - reach || x > box[2] + reach || y < box[1] - reach || y > box[3] + reach) return;
-    const edges = [x, y].flatMap((value, axis) => {
-      const inward = Math.min(reach, (box[axis + 2] - box[axis]) / 4); // a small box keeps a middle to move it by
-      return value <= box[axis] + inward ? [axis] : value >= box[axis + 2] - inward ? [axis + 2] : [];
-    });
+    const edges = [...edgesAt(box, 0, x, reach), ...edgesAt(box, 1, y, reach)];
     hits.push({ index, edges });
   });
   hits.sort((a, b) => area(boxes[a.index]) - area(boxes[b.index]));

@@ -5,11 +5,43 @@ import { colourOf } from "./drawing.js";
 
 export const ACTIONS = ["add", "delete", "modify"];
 
+const HINTS = {
+  none: "Press T if it matches, or drag a box around what is wrong.",
+  pass: "It matches, so it has no boxes.",
+  whole: "The whole image is wrong. Drag on it to box a part instead.",
+};
+
+/** The box's own action, or else the usual one for its label. */
+export const actionOf = (box, labels) => box.action ?? labels[box.label] ?? "modify";
+
+function verdictName({ answer, boxes }) {
+  if (answer === null) return "none";
+  if (answer) return "pass";
+  return boxes.length ? "boxes" : "whole";
+}
+
+/** `onedit` is given the text and a gesture. One stay in the field is one gesture, and so one step to undo. */
+function textField(tag, name, placeholder, onedit) {
+  let gesture;
+  return h(tag, {
+    name,
+    placeholder,
+    "aria-label": placeholder,
+    maxlength: 10000,
+    autocomplete: "off",
+    oninput: (event) => onedit(event.target.value, gesture),
+    onfocus: () => {
+      gesture = {};
+    },
+  });
+}
+
 export class Panel {
-  #labels = null;
+  #legendLabels = null; // the labels that the legend was drawn from, as JSON
 
   /** `editor` gives the current `sheet`, and takes `relabel`. */
   constructor(editor) {
+    this.editor = editor;
     const sheet = () => editor.sheet;
     this.verdicts = {
       pass: button("Matches", "T", () => sheet().pass(), { class: "rm-pass" }),
@@ -21,33 +53,15 @@ export class Panel {
     };
     this.list = h("ol", { class: "rm-box-list", "aria-label": "Boxes" });
     this.label = select("Label", [], (label) => editor.relabel(label));
-    this.action = select(
-      "Action (A)",
-      ACTIONS.map((action) => [action]),
-      (action) => sheet().update({ action }),
-    );
-    this.fields = {};
-    for (const [name, placeholder] of [
-      ["note", "Note: what is wrong (N)"],
-      ["fix", "Fix: what should be there (X)"],
-      ["explanation", "Explanation of the verdict (E)"],
-    ]) {
-      let visit; // one stay in a field is one step to undo
-      const oninput = ({ target: { value } }) =>
-        name === "explanation"
-          ? sheet().edit((next) => (next.explanation = value), visit)
-          : sheet().update({ [name]: value }, visit);
-      const attributes = {
-        name,
-        placeholder,
-        "aria-label": placeholder,
-        maxlength: 10000,
-        autocomplete: "off",
-        oninput,
-        onfocus: () => (visit = {}),
-      };
-      this.fields[name] = name === "explanation" ? h("textarea", { ...attributes, rows: 2 }) : h("input", attributes);
-    }
+    this.action = select("Action (A)", ACTIONS, (action) => sheet().update({ action }));
+    const editBox = (field) => (text, gesture) => sheet().update({ [field]: text }, gesture);
+    const explain = (text, gesture) => sheet().explain(text, gesture);
+    this.fields = {
+      note: textField("input", "note", "Note: what is wrong (N)", editBox("note")),
+      fix: textField("input", "fix", "Fix: what should be there (X)", editBox("fix")),
+      explanation: textField("textarea", "explanation", "Explanation of the verdict (E)", explain),
+    };
+    this.fields.explanation.rows = 2;
     const tools = [
       button("★", "M", () => sheet().makeMain(), { title: "Make it the main error" }),
       button("Delete", null, () => sheet().remove()),
@@ -69,61 +83,58 @@ export class Panel {
       this.legend,
       this.fields.explanation,
     );
-    this.editor = editor;
   }
 
   draw() {
     const { sheet } = this.editor;
-    const { value, box, labels } = sheet;
-    const chosen = value.answer === null ? null : value.answer ? "pass" : value.boxes.length ? "boxes" : "whole";
-    for (const [name, element] of Object.entries(this.verdicts)) element.setAttribute("aria-pressed", name === chosen);
-
-    const row = ({ label, note }, index) =>
-      h(
-        "li",
-        {
-          "aria-current": index === sheet.selected && "true",
-          onclick: () => sheet.select(index),
-          style: `--colour:${colourOf(label, labels)}`,
-        },
-        h("b", null, `${index + 1} ${label || "unlabelled"}${index === 0 && value.boxes.length > 1 ? " ★" : ""}`),
-        h("span", null, note),
-      );
-    const hints = {
-      pass: "It matches, so it has no boxes.",
-      whole: "The whole image is wrong. Drag on it to box a part instead.",
-    };
-    fill(
-      this.list,
-      value.boxes.length
-        ? value.boxes.map(row)
-        : h("p", { class: "rm-muted" }, hints[chosen] ?? "Press T if it matches, or drag a box around what is wrong."),
-    );
-    if (value.boxes.length > 3) this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-
-    if (this.#labels !== (this.#labels = JSON.stringify(labels))) this.#drawLegend(labels);
-    this.details.hidden = !box;
-    if (box) {
-      const offered = [...new Set([...Object.keys(labels), box.label ?? ""])];
-      if (String(offered) !== String([...this.label.options].map((option) => option.value)))
-        setOptions(
-          this.label,
-          offered.map((label) => [label, label || "unlabelled"]),
-        );
-      this.label.value = box.label ?? "";
-      this.action.value = box.action ?? labels[box.label] ?? "modify";
-    }
+    const verdict = verdictName(sheet.value);
+    for (const [name, element] of Object.entries(this.verdicts)) element.setAttribute("aria-pressed", name === verdict);
+    this.#drawList(sheet, verdict);
+    this.#drawLegend(sheet.labels);
+    this.details.hidden = !sheet.box;
+    if (sheet.box) this.#drawChoices(sheet);
     for (const [name, field] of Object.entries(this.fields)) {
-      const text = (name === "explanation" ? value.explanation : box?.[name]) ?? "";
-      if (field.value !== text) field.value = text;
+      const text = (name === "explanation" ? sheet.value.explanation : sheet.box?.[name]) ?? "";
+      if (field.value !== text) field.value = text; // a field that is being typed in is left alone
     }
   }
 
+  #drawList(sheet, verdict) {
+    const { boxes } = sheet.value;
+    const row = ({ label, note }, index) => {
+      const star = index === 0 && boxes.length > 1 ? " ★" : "";
+      const attributes = {
+        "aria-current": index === sheet.selected && "true",
+        onclick: () => sheet.select(index),
+        style: `--colour:${colourOf(label, sheet.labels)}`,
+      };
+      return h("li", attributes, h("b", null, `${index + 1} ${label || "unlabelled"}${star}`), h("span", null, note));
+    };
+    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, HINTS[verdict]));
+    if (boxes.length > 3) this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  }
+
+  /** The selected box's label and action. A label that the workspace lacks is offered too, for this box alone. */
+  #drawChoices({ box, labels }) {
+    const wanted = [...new Set([...Object.keys(labels), box.label ?? ""])];
+    const offered = [...this.label.options].map((option) => option.value);
+    if (String(wanted) !== String(offered)) {
+      const choices = wanted.map((label) => [label, label || "unlabelled"]);
+      setOptions(this.label, choices);
+    }
+    this.label.value = box.label ?? "";
+    this.action.value = actionOf(box, labels);
+  }
+
   #drawLegend(labels) {
-    const chip = (label, index) =>
-      button([index < 10 && h("kbd", null, (index + 1) % 10), label], null, () => this.editor.relabel(label), {
-        style: `--colour:${colourOf(label, labels)}`,
-      });
+    const json = JSON.stringify(labels);
+    if (json === this.#legendLabels) return;
+    this.#legendLabels = json;
+    const chip = (label, index) => {
+      const digit = index < 10 && h("kbd", null, (index + 1) % 10);
+      const style = `--colour:${colourOf(label, labels)}`;
+      return button([digit, label], null, () => this.editor.relabel(label), { style });
+    };
     fill(this.legend, Object.keys(labels).map(chip));
   }
 }

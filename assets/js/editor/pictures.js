@@ -4,25 +4,28 @@ import { address, sleep } from "../lib/api.js";
 
 const KEPT = 10;
 const LARGEST_SIDE = 4096; // pixels; zooming shows no more than this
-const bitmaps = new Map();
+const cache = new Map(); // the least recently used comes first
 
-async function decode(name, width, height) {
+/** Keeps trying while the server is out of reach or failing, since it may be restarting. */
+async function download(name) {
   for (let wait = 300; ; wait = Math.min(2 * wait, 3000)) {
     const response = await fetch(address(`images/${name}`)).catch(() => null);
     const blob = response?.ok && (await response.blob().catch(() => null));
-    if (blob) {
-      const scale = LARGEST_SIDE / Math.max(width, height);
-      const shrunk = scale < 1 && {
-        resizeWidth: Math.ceil(width * scale),
-        resizeHeight: Math.ceil(height * scale),
-        resizeQuality: "high",
-      };
-      // The stored pixels as they are, which is what the models see.
-      return createImageBitmap(blob, { colorSpaceConversion: "none", ...shrunk });
-    }
+    if (blob) return blob;
     if (response && !response.ok && response.status < 500) throw new Error("The image is missing from the workspace.");
-    await sleep(wait); // the server is restarting
+    await sleep(wait);
   }
+}
+
+async function decode(name, width, height) {
+  const options = { colorSpaceConversion: "none" }; // the stored pixels as they are, which is what the models see
+  const scale = LARGEST_SIDE / Math.max(width, height);
+  if (scale < 1) {
+    options.resizeWidth = Math.ceil(width * scale);
+    options.resizeHeight = Math.ceil(height * scale);
+    options.resizeQuality = "high";
+  }
+  return createImageBitmap(await download(name), options);
 }
 
 function canvasOf(bitmap) {
@@ -34,11 +37,14 @@ function canvasOf(bitmap) {
 /** {canvas, ready}: `canvas` is there at once if the image was prefetched. Each `owner` gets canvases of its own. */
 export function picture({ image, width, height }, owner) {
   const key = `${owner} ${image}`;
-  const entry = bitmaps.get(key) ?? {};
-  entry.ready ??= decode(image, width, height).then((bitmap) => (entry.canvas = canvasOf(bitmap)));
-  entry.ready.catch(() => bitmaps.delete(key));
-  bitmaps.delete(key);
-  bitmaps.set(key, entry);
-  if (bitmaps.size > KEPT) bitmaps.delete(bitmaps.keys().next().value);
+  const entry = cache.get(key) ?? {};
+  entry.ready ??= decode(image, width, height).then((bitmap) => {
+    entry.canvas = canvasOf(bitmap);
+    return entry.canvas;
+  });
+  entry.ready.catch(() => cache.delete(key));
+  cache.delete(key); // so that setting it moves it to the end
+  cache.set(key, entry);
+  if (cache.size > KEPT) cache.delete(cache.keys().next().value);
   return entry;
 }

@@ -20,10 +20,14 @@ export class Sheet {
   #past = [];
   #future = [];
   #gesture = null;
-  #putAside = [];
+  #putAside = []; // the boxes that a pass cleared
 
+  /** `labels` maps each label to its usual action. `onchange` is given false if only the selection changed. */
   constructor(value, { labels, predicted = [], onchange = () => {} }) {
-    Object.assign(this, { value: answerOf(value), labels, predicted, onchange });
+    this.value = answerOf(value);
+    this.labels = labels;
+    this.predicted = predicted;
+    this.onchange = onchange;
     this.initial = this.value;
     this.selected = this.value.boxes.length ? 0 : null;
   }
@@ -48,7 +52,8 @@ export class Sheet {
     if (next.boxes.length) next.answer = false; // so a pass with boxes cannot exist
     if (same(next, this.value)) return;
     if (gesture === null || gesture !== this.#gesture) this.#past.push({ value: this.value, selected });
-    [this.#gesture, this.#future] = [gesture, []];
+    this.#gesture = gesture;
+    this.#future = [];
     this.#become({ value: next, selected: this.selected });
   }
 
@@ -107,7 +112,8 @@ export class Sheet {
 
   add(bbox, label, gesture) {
     this.edit((next) => {
-      this.selected = next.boxes.push({ bbox, label, action: this.labels[label] }) - 1;
+      next.boxes.push({ bbox, label, action: this.labels[label] });
+      this.selected = next.boxes.length - 1;
     }, gesture);
   }
 
@@ -115,14 +121,22 @@ export class Sheet {
     if (this.box) this.edit((next) => Object.assign(next.boxes[this.selected], fields), gesture);
   }
 
+  explain(explanation, gesture) {
+    this.edit((next) => Object.assign(next, { explanation }), gesture);
+  }
+
+  /** Takes over another judgement's answer, as one step that can be undone. */
+  adopt(judgement) {
+    this.edit((next) => Object.assign(next, answerOf(judgement)));
+  }
+
   /** The model's note and fix were about the old label. A person's own words stay. */
   relabel(label) {
     const { box } = this;
     if (!box || box.label === label) return;
-    const kept = (field) =>
-      box.origin !== "drawn" && box.origin && this.predicted.some((other) => other[field] === box[field])
-        ? ""
-        : box[field];
+    const fromModel = Boolean(box.origin) && box.origin !== "drawn";
+    const isModelText = (field) => fromModel && this.predicted.some((other) => other[field] === box[field]);
+    const kept = (field) => (isModelText(field) ? "" : box[field]);
     this.update({ label, action: this.labels[label], note: kept("note"), fix: kept("fix") });
   }
 
@@ -138,7 +152,8 @@ export class Sheet {
   makeMain() {
     if (!this.box) return;
     this.edit((next) => {
-      next.boxes.unshift(...next.boxes.splice(this.selected, 1));
+      const [box] = next.boxes.splice(this.selected, 1);
+      next.boxes.unshift(box);
       this.selected = 0;
     });
   }

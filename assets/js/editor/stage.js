@@ -2,13 +2,16 @@
 
 import { fill, h, svg } from "../lib/dom.js";
 import { colourOf, drawBox, drawOverlay } from "./drawing.js";
-import { boxFrom, fillsImage, grab, moved, resized } from "./geometry.js";
+import { boxFrom, clamp, fillsImage, grab, moved, resized } from "./geometry.js";
 import { picture } from "./pictures.js";
 
 const PADDING = 14; // screen pixels, so that a box at the image's edge can still be taken hold of
-const REACH = { mouse: 7, pen: 9, touch: 16 };
+const REACH = { mouse: 7, pen: 9, touch: 16 }; // how near an edge, in screen pixels, takes hold of it
 const SMALLEST_DRAG = 4;
 const MAX_BOXES = 200;
+const MAX_ZOOM = 64;
+const RIGHT_OR_MIDDLE_BUTTON = 0b110; // of a pointer event's `buttons`
+// By the edges that a drag would pull: 0 is the left one, 1 the top, 2 the right and 3 the bottom.
 const CURSORS = {
   "": "move",
   0: "ew-resize",
@@ -21,6 +24,8 @@ const CURSORS = {
   "0,3": "nesw-resize",
 };
 
+const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
 export class Stage {
   sheet = null;
   overlays = [];
@@ -28,16 +33,17 @@ export class Stage {
   readOnly = false;
   drawNext = false; // the next drag draws, even inside a box
   panning = false; // Space is held
-  #size = [1, 1];
-  #room = [1, 1];
+  #size = [1, 1]; // of the image, in its own pixels
+  #room = [1, 1]; // of the stage, in screen pixels
   #view = { zoom: 1, x: 0, y: 0 }; // relative to the fitted image
-  #pointers = new Map();
+  #pointers = new Map(); // where each pressed pointer was last
   #drag = null;
   #image = null;
 
   /** `nextLabel` gives the label for a new box. */
   constructor(name, nextLabel = () => "") {
-    Object.assign(this, { name, nextLabel });
+    this.name = name;
+    this.nextLabel = nextLabel;
     this.frame = h("div", { class: "rm-picture" });
     this.boxes = svg("svg", { class: "rm-boxes" });
     this.root = h("div", { class: "rm-stage" }, this.frame, this.boxes);
@@ -64,7 +70,9 @@ export class Stage {
   /** Calls `onshown` once the picture is in the page: at once, if it was prefetched. */
   show(item, onshown = () => {}) {
     if (item.image !== this.#image) this.#view = { zoom: 1, x: 0, y: 0 };
-    [this.#image, this.#size, this.#drag] = [item.image, [item.width, item.height], null];
+    this.#image = item.image;
+    this.#size = [item.width, item.height];
+    this.#drag = null;
     const { canvas, ready } = picture(item, this.name);
     const put = (content) => {
       if (this.#image !== item.image) return;
@@ -73,28 +81,35 @@ export class Stage {
     };
     if (canvas) return put(canvas);
     fill(this.frame);
-    const problem = (error) => h("p", { class: "rm-problem" }, error.message);
-    ready.then(put, (error) => this.#image === item.image && fill(this.frame, problem(error)));
+    ready.then(put, (error) => {
+      if (this.#image === item.image) fill(this.frame, h("p", { class: "rm-problem" }, error.message));
+    });
   }
 
+  /** Where the image is on the stage. `scale` is screen pixels per image pixel. */
   get #placement() {
-    const [size, room, view] = [this.#size, this.#room, this.#view];
-    const scale =
-      view.zoom * Math.max(Math.min((room[0] - 2 * PADDING) / size[0], (room[1] - 2 * PADDING) / size[1]), 1e-3);
-    return { scale, left: (room[0] - scale * size[0]) / 2 + view.x, top: (room[1] - scale * size[1]) / 2 + view.y };
+    const [width, height] = this.#size;
+    const [roomWidth, roomHeight] = this.#room;
+    const fitted = Math.min((roomWidth - 2 * PADDING) / width, (roomHeight - 2 * PADDING) / height);
+    const scale = this.#view.zoom * Math.max(fitted, 1e-3); // a stage that is not laid out yet has no room
+    const left = (roomWidth - scale * width) / 2 + this.#view.x;
+    const top = (roomHeight - scale * height) / 2 + this.#view.y;
+    return { scale, left, top };
   }
 
   draw() {
     const { scale, left, top } = this.#placement;
     const [width, height] = this.#size.map((side) => side * scale);
-    this.frame.style.cssText = `left:${left}px;top:${top}px;width:${width}px;height:${height}px;image-rendering:${scale > 3 ? "pixelated" : "auto"}`;
-    const onScreen = (box) => box.map((value, i) => value * scale + (i % 2 ? top : left));
+    const rendering = scale > 3 ? "pixelated" : "auto";
+    const position = `left:${left}px;top:${top}px;width:${width}px;height:${height}px`;
+    this.frame.style.cssText = `${position};image-rendering:${rendering}`;
+    const onScreen = ([x1, y1, x2, y2]) => [x1 * scale + left, y1 * scale + top, x2 * scale + left, y2 * scale + top];
     const boxes = this.sheet?.value.boxes ?? [];
     const own = boxes.map((box, index) => {
-      const text = `${index === 0 && boxes.length > 1 ? "★" : ""}${index + 1} ${box.label ?? ""}`.trim();
+      const star = index === 0 && boxes.length > 1 ? "★" : "";
       return drawBox(onScreen(box.bbox), {
         index,
-        text,
+        text: `${star}${index + 1} ${box.label ?? ""}`.trim(),
         colour: colourOf(box.label, this.sheet.labels),
         selected: !this.readOnly && index === this.sheet.selected,
       });
@@ -111,23 +126,24 @@ export class Stage {
   /** The point `about`, in the stage's pixels, stays where it is. */
   zoom(factor, about = this.#room.map((side) => side / 2)) {
     const view = this.#view;
-    const zoom = Math.min(Math.max(view.zoom * factor, 1), 64);
-    const [dx, dy] = [view.x, view.y].map(
-      (offset, axis) => (about[axis] - this.#room[axis] / 2 - offset) * (1 - zoom / view.zoom),
-    );
+    const zoom = clamp(view.zoom * factor, 1, MAX_ZOOM);
+    const shrinkage = 1 - zoom / view.zoom;
+    const dx = (about[0] - this.#room[0] / 2 - view.x) * shrinkage;
+    const dy = (about[1] - this.#room[1] / 2 - view.y) * shrinkage;
     view.zoom = zoom;
     this.pan(dx, dy);
   }
 
+  /** A fitted image stays put, and a zoomed one stops when its edge reaches the stage's middle. */
   pan(dx, dy) {
     const view = this.#view;
     const [across, down] = this.#size.map((side) => (view.zoom > 1 ? (side * this.#placement.scale) / 2 : 0));
-    view.x = Math.min(Math.max(view.x + dx, -across), across);
-    view.y = Math.min(Math.max(view.y + dy, -down), down);
+    view.x = clamp(view.x + dx, -across, across);
+    view.y = clamp(view.y + dy, -down, down);
     this.draw();
   }
 
-  #at(event) {
+  #onStage(event) {
     const { left, top } = this.root.getBoundingClientRect();
     return [event.clientX - left, event.clientY - top];
   }
@@ -139,34 +155,31 @@ export class Stage {
 
   #wheel(event) {
     event.preventDefault();
-    const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-    this.zoom(Math.exp(-pixels * (event.ctrlKey ? 0.01 : 0.002)), this.#at(event)); // a trackpad's pinch sets ctrlKey
+    const pixels = event.deltaY * (event.deltaMode ? 30 : 1); // some wheels count in lines
+    const speed = event.ctrlKey ? 0.01 : 0.002; // a trackpad's pinch sets ctrlKey
+    this.zoom(Math.exp(-pixels * speed), this.#onStage(event));
   }
 
   /** What a press here would do: {kind, index, edges}. */
   #intent(event) {
-    if (this.readOnly || !this.sheet || this.panning || event.buttons & 6) return { kind: "pan" };
+    if (this.readOnly || !this.sheet || this.panning || event.buttons & RIGHT_OR_MIDDLE_BUTTON) return { kind: "pan" };
     if (event.shiftKey || this.drawNext || this.hidden) return { kind: "draw" };
     const boxes = this.sheet.value.boxes.map(({ bbox }) => bbox);
-    const held = grab(
-      boxes,
-      this.#inImage(this.#at(event)),
-      (REACH[event.pointerType] ?? REACH.mouse) / this.#placement.scale,
-      this.sheet.selected,
-    );
+    const point = this.#inImage(this.#onStage(event));
+    const reach = (REACH[event.pointerType] ?? REACH.mouse) / this.#placement.scale;
+    const held = grab(boxes, point, reach, this.sheet.selected);
     const tagged = event.target.closest?.("[data-box]");
     if (held?.edges.length) return { kind: "resize", ...held };
     if (tagged) return { kind: "move", index: Number(tagged.dataset.box), edges: [] };
-    return held && !fillsImage(boxes[held.index], this.#size)
-      ? { kind: "move", ...held }
-      : { kind: "draw", index: held?.index };
+    if (held && !fillsImage(boxes[held.index], this.#size)) return { kind: "move", ...held };
+    return { kind: "draw", index: held?.index };
   }
 
   #press(event) {
     event.preventDefault();
     document.activeElement?.blur();
     this.root.setPointerCapture(event.pointerId);
-    this.#pointers.set(event.pointerId, this.#at(event));
+    this.#pointers.set(event.pointerId, this.#onStage(event));
     if (this.#pointers.size > 1) {
       if (this.#drag) this.sheet?.abandon(this.#drag);
       this.#drag = { kind: "pinch" };
@@ -175,50 +188,58 @@ export class Stage {
     const intent = this.#intent(event);
     this.#drag = {
       ...intent,
-      from: this.#at(event),
-      origin: this.#inImage(this.#at(event)),
+      from: this.#onStage(event),
+      origin: this.#inImage(this.#onStage(event)),
       box: this.sheet?.value.boxes[intent.index]?.bbox,
     };
     if (intent.kind !== "pan") this.sheet.select(intent.index ?? null);
   }
 
   #move(event) {
-    const [drag, at, last] = [this.#drag, this.#at(event), this.#pointers.get(event.pointerId)];
-    if (!drag || !last) {
-      const { kind, edges } = this.#intent(event);
-      this.root.style.cursor = { pan: "grab", draw: "crosshair" }[kind] ?? CURSORS[edges];
-      return;
-    }
+    const drag = this.#drag;
+    const last = this.#pointers.get(event.pointerId);
+    if (!drag || !last) return this.#showCursor(event);
+    const at = this.#onStage(event);
     this.#pointers.set(event.pointerId, at);
-    if (drag.kind === "pan") return this.pan(at[0] - last[0], at[1] - last[1]);
-    if (drag.kind === "pinch") {
-      const other = [...this.#pointers].find(([id]) => id !== event.pointerId)?.[1];
-      if (!other) return;
-      const apart = ([x, y]) => Math.hypot(x - other[0], y - other[1]) || 1;
-      this.zoom(apart(at) / apart(last), [(at[0] + other[0]) / 2, (at[1] + other[1]) / 2]);
-      return this.pan((at[0] - last[0]) / 2, (at[1] - last[1]) / 2);
-    }
-    // A click's tremor must not change a box.
-    if (!drag.begun && Math.hypot(at[0] - drag.from[0], at[1] - drag.from[1]) < SMALLEST_DRAG) return;
-    const point = this.#inImage(at);
-    const [dx, dy] = [point[0] - drag.origin[0], point[1] - drag.origin[1]];
-    if (drag.kind !== "draw") {
-      this.sheet.update(
-        {
-          bbox:
-            drag.kind === "move"
-              ? moved(drag.box, dx, dy, this.#size)
-              : resized(drag.box, drag.edges, dx, dy, this.#size),
-        },
-        drag,
-      );
-    } else if (drag.begun) {
-      this.sheet.update({ bbox: boxFrom([...drag.origin, ...point], this.#size) }, drag);
-    } else if (this.sheet.value.boxes.length < MAX_BOXES) {
+    if (drag.kind === "pan") this.pan(at[0] - last[0], at[1] - last[1]);
+    else if (drag.kind === "pinch") this.#pinch(event.pointerId, last, at);
+    else this.#dragBox(drag, at);
+  }
+
+  #showCursor(event) {
+    const { kind, edges } = this.#intent(event);
+    this.root.style.cursor = { pan: "grab", draw: "crosshair" }[kind] ?? CURSORS[edges];
+  }
+
+  /** One of two fingers has moved from `last` to `at`. */
+  #pinch(pointerId, last, at) {
+    const other = [...this.#pointers].find(([id]) => id !== pointerId)?.[1];
+    if (!other) return;
+    const apart = (finger) => distance(finger, other) || 1;
+    const middle = [(at[0] + other[0]) / 2, (at[1] + other[1]) / 2];
+    this.zoom(apart(at) / apart(last), middle);
+    this.pan((at[0] - last[0]) / 2, (at[1] - last[1]) / 2);
+  }
+
+  /** The drag is also the sheet's gesture, so all of it is undone at once. */
+  #dragBox(drag, at) {
+    if (!drag.begun && distance(at, drag.from) < SMALLEST_DRAG) return; // a click's tremor must not change a box
+    const bbox = this.#draggedBox(drag, this.#inImage(at));
+    if (drag.kind === "draw" && !drag.begun) {
+      if (this.sheet.value.boxes.length >= MAX_BOXES) return;
       this.hidden = false;
-      this.sheet.add(boxFrom([...drag.origin, ...point], this.#size), this.nextLabel(), drag);
-    } else return;
+      this.sheet.add(bbox, this.nextLabel(), drag);
+    } else {
+      this.sheet.update({ bbox }, drag);
+    }
     drag.begun = true;
+  }
+
+  #draggedBox({ kind, origin, box, edges }, point) {
+    if (kind === "draw") return boxFrom([...origin, ...point], this.#size);
+    const dx = point[0] - origin[0];
+    const dy = point[1] - origin[1];
+    return kind === "move" ? moved(box, dx, dy, this.#size) : resized(box, edges, dx, dy, this.#size);
   }
 
   #release(event) {
@@ -231,7 +252,7 @@ export class Stage {
     if (drag.begun && (event.type === "pointercancel" || isSliver)) this.sheet.abandon(drag);
     if (drag.kind === "draw" && this.drawNext) {
       this.drawNext = false;
-      this.sheet.select(this.sheet.selected);
+      this.sheet.select(this.sheet.selected); // only to have the Draw button redrawn
     }
   }
 }

@@ -12,18 +12,23 @@ export async function call(path, body, options = {}) {
     headers: { "content-type": "application/json" },
     body: JSON.stringify(body, wellFormed),
   };
-  let response, text;
+  let response;
+  let text;
   try {
     response = await fetch(address(path), { signal: AbortSignal.timeout(TIMEOUT_MS), ...post, ...options });
     text = await response.text();
   } catch {
-    throw Object.assign(new Error("The server cannot be reached."), { status: 0 });
+    throw failure("The server cannot be reached.", 0);
   }
   const isJson = response.headers.get("content-type")?.includes("json");
   if (response.ok && isJson) return JSON.parse(text);
-  const message = isJson ? JSON.parse(text).error : response.status < 500 && text;
-  throw Object.assign(new Error(message || `The server failed (${response.status}).`), { status: response.status });
+  let message = "";
+  if (isJson) message = JSON.parse(text).error;
+  else if (response.status < 500) message = text; // a 5xx body is a proxy's or a crash's page, not a sentence
+  throw failure(message || `The server failed (${response.status}).`, response.status);
 }
+
+const failure = (message, status) => Object.assign(new Error(message), { status });
 
 // Half an emoji, left by a length limit, would make the whole request unreadable.
 const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
@@ -41,8 +46,9 @@ export function currentView() {
 }
 
 function hashOf(tab, values) {
-  const query = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value || value === 0)));
-  return `#${tab}${query && `?${query}`}`;
+  const given = Object.entries(values).filter(([, value]) => value || value === 0);
+  const query = String(new URLSearchParams(given));
+  return query ? `#${tab}?${query}` : `#${tab}`;
 }
 
 export function goTo(tab, values = {}) {

@@ -2,7 +2,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 
-function filled(element, attributes, children) {
+/** An attribute named `on…` is a listener. One that is false or null is left out. */
+function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
@@ -10,8 +11,9 @@ function filled(element, attributes, children) {
   return fill(element, children);
 }
 
-export const h = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-export const svg = (tag, attributes, ...children) => filled(document.createElementNS(SVG, tag), attributes, children);
+/** Makes an HTML element: `h("p", { class: "rm-note" }, "Text")`. */
+export const h = (tag, attributes, ...children) => build(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes, ...children) => build(document.createElementNS(SVG, tag), attributes, children);
 
 /** Replaces the children. Lists are flattened, and false, null and "" are left out. */
 export function fill(element, ...children) {
@@ -19,26 +21,27 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** `key` is the shortcut to show on it. Binding that key is up to the caller. */
 export function button(label, key, onclick, attributes = {}) {
   // A click leaves the focus where it was, so that Enter still submits.
   const onmousedown = (event) => event.preventDefault();
   return h("button", { type: "button", onclick, onmousedown, ...attributes }, label, key && h("kbd", null, key));
 }
 
+/** A choice is `[value, label]`, or only a value that is its own label. The selection is kept if it is still there. */
 export function setOptions(element, choices) {
+  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
+  const options = pairs.map(([value, label]) => h("option", { value }, label));
   const before = element.value;
-  fill(
-    element,
-    choices.map(([value, label]) => h("option", { value }, label ?? value)),
-  );
-  if (choices.some(([value]) => value === before)) element.value = before;
+  fill(element, options);
+  if (pairs.some(([value]) => value === before)) element.value = before;
   return element;
 }
 
 export function select(label, choices, onchange) {
   const element = setOptions(h("select", { "aria-label": label, title: label }), choices);
   element.addEventListener("change", () => {
-    element.blur();
+    element.blur(); // shortcuts are off while it has the focus
     onchange(element.value);
   });
   return element;
@@ -75,21 +78,10 @@ export function ask(title, suggestions = []) {
       event.preventDefault();
       answer(input.value.trim());
     };
-    const form = h(
-      "form",
-      { class: "rm-row", onsubmit },
-      input,
-      h("button", { class: "rm-primary" }, "OK", h("kbd", null, "Enter")),
-    );
-    const box = dialog(
-      title,
-      form,
-      h(
-        "div",
-        { class: "rm-row" },
-        suggestions.map((text) => button(text, null, () => answer(text))),
-      ),
-    );
+    const confirm = h("button", { class: "rm-primary" }, "OK", h("kbd", null, "Enter"));
+    const form = h("form", { class: "rm-row", onsubmit }, input, confirm);
+    const shortcuts = suggestions.map((text) => button(text, null, () => answer(text)));
+    const box = dialog(title, form, h("div", { class: "rm-row" }, shortcuts));
     box.addEventListener("close", () => resolve(null));
   });
 }
@@ -124,5 +116,15 @@ export function whenShown(element, callback) {
   }).observe(element);
 }
 
+/** A Unix time as the local date and time. */
 export const clock = (seconds) =>
   new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+/** Joins the parts that are not false, null or "". */
+export const joined = (separator, ...parts) => parts.filter(Boolean).join(separator);
+
+/** Marks the row whose `data-pk` is `pk` as the current one, and scrolls to it. */
+export function markRow(list, pk) {
+  for (const row of list.children) row.toggleAttribute("aria-current", Number(row.dataset.pk) === pk);
+  list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+}

@@ -2,6 +2,10 @@
 
 const CLAIM = "redmark:claim";
 
-export const claimIfParked = (job) => job?.parked && dispatchEvent(new Event(CLAIM));
+export function claimIfParked(job) {
+  if (job?.parked) dispatchEvent(new Event(CLAIM));
+}
 
-export const mount = (_root, _options, sendEvent) => addEventListener(CLAIM, sendEvent);
+export function mount(_root, _options, sendEvent) {
+  addEventListener(CLAIM, sendEvent);
+}

@@ -4,15 +4,36 @@ import { address, call, sleep } from "./api.js";
 import { button, fill, h, reported } from "./dom.js";
 import { claimIfParked } from "./gpu.js";
 
-/** Reports the job's state until it ends. It carries on through a lost connection. */
+const RECONNECT_MS = 1500;
+
+/** The job's state. It is null if the server shows no such job, and a lost connection is waited out. */
+async function stateOf(name) {
+  for (;;) {
+    try {
+      return await call(`jobs/${name}`);
+    } catch (error) {
+      if (error.status) return null;
+    }
+    await sleep(RECONNECT_MS);
+  }
+}
+
+/** Reports the job's state until it ends, and returns the last one. */
 export async function follow(name, onstate, everyMs = 300) {
   for (;;) {
-    const job = await call(`jobs/${name}`).catch((error) => (error.status ? null : undefined));
+    const job = await stateOf(name);
     claimIfParked(job);
-    if (job !== undefined) onstate(job);
-    if (job === null || job?.running === false) return job;
-    await sleep(job ? everyMs : 1500);
+    onstate(job);
+    if (job === null || job.running === false) return job;
+    await sleep(everyMs);
   }
+}
+
+/** Calls back whenever one of the page's Gradio controls starts this job. */
+export function whenStarted(name, callback) {
+  addEventListener("redmark:job", ({ detail }) => {
+    if (detail === name) callback();
+  });
 }
 
 export class JobView {
@@ -22,17 +43,8 @@ export class JobView {
     this.name = name;
     this.meter = h("progress", { "aria-label": "Progress" });
     this.status = h("span", { class: "rm-grow" });
-    this.running = h(
-      "div",
-      { class: "rm-row", hidden: true },
-      this.meter,
-      this.status,
-      button(
-        "Stop",
-        null,
-        reported(() => call(`jobs/${name}/stop`, {})),
-      ),
-    );
+    const stop = reported(() => call(`jobs/${name}/stop`, {}));
+    this.running = h("div", { class: "rm-row", hidden: true }, this.meter, this.status, button("Stop", null, stop));
     this.result = h("div");
     this.root = h("div", { class: "rm-job", "data-job": name, role: "status" }, this.running, this.result);
   }
@@ -42,15 +54,17 @@ export class JobView {
     if (job?.fraction == null) this.meter.removeAttribute("value");
     else this.meter.value = job.fraction;
     fill(this.status, job?.status);
-    const file =
-      job?.file && h("a", { href: address(`jobs/${this.name}/file`), download: job.file }, `Download ${job.file}`);
-    const outcome =
-      job &&
-      !job.running &&
-      (job.error
-        ? h("p", { class: "rm-problem" }, job.error)
-        : job.summary && h("p", { class: "rm-note" }, job.summary, " ", file));
-    fill(this.result, outcome, job?.details.length > 0 && h("pre", null, job.details.join("\n")));
+    const details = job?.details.length > 0 && h("pre", null, job.details.join("\n"));
+    fill(this.result, this.#outcome(job), details);
+  }
+
+  #outcome(job) {
+    if (!job || job.running) return null;
+    if (job.error) return h("p", { class: "rm-problem" }, job.error);
+    if (!job.summary) return null;
+    const href = address(`jobs/${this.name}/file`);
+    const link = job.file && h("a", { href, download: job.file }, `Download ${job.file}`);
+    return h("p", { class: "rm-note" }, job.summary, " ", link);
   }
 
   /** With `download`, its file is fetched as soon as it is ready. */
@@ -67,6 +81,6 @@ export class JobView {
 export function mount(root, { name, download }, onend) {
   const view = new JobView(name);
   fill(root, view.root);
-  addEventListener("redmark:job", ({ detail }) => detail === name && view.watch(download).then(onend));
+  whenStarted(name, () => view.watch(download).then(onend));
   view.watch().then(onend);
 }

@@ -1,55 +1,57 @@
 // The Annotate tab.
 
 import { Editor } from "../editor/editor.js";
-import { describeRevision, showRevisions } from "../editor/revisions.js";
 import { startFrom } from "../editor/sheet.js";
-import { call, currentView, goTo, sleep } from "../lib/api.js";
-import {
-  ask,
-  button,
-  clock,
-  dialog,
-  fill,
-  h,
-  isShown,
-  reported,
-  searchBox,
-  select,
-  toast,
-  whenShown,
-} from "../lib/dom.js";
+import { describeRevision, showRevisions } from "../editor/verdicts.js";
+import { call, currentView, sleep } from "../lib/api.js";
+import { ask, button, clock, dialog, fill, h, isShown, reported, toast, whenShown } from "../lib/dom.js";
 import { listen } from "../lib/keys.js";
+import { EmptyDesk } from "./desk/empty.js";
 import { Session } from "./desk/session.js";
+import { Toolbar } from "./desk/toolbar.js";
 
 const SKIP_REASONS = ["The prompt is ambiguous", "I cannot tell", "The image is unsuitable"];
 const LONGEST_PAUSE_MS = 60000; // more than this between two actions is a break, not work
+const TRAIL_LENGTH = 200;
+
+function describeWork({ kind, answer }) {
+  if (kind === "skip") return "skipped";
+  return answer ? "matches" : "has errors";
+}
 
 class Desk {
   card = null; // on display
   #revisit = null; // an earlier item, shown in front of the queue
   #trail = []; // earlier items, oldest first; those from before this visit have only a `pk`
-  #shownRun = null;
-  #seconds = 0;
-  #lastAction = 0;
+  #shownRun = null; // the run whose prediction was in view for this answer
+  #seconds = 0; // spent on the item on display
+  #lastActionAt = 0;
 
   constructor(root, me) {
-    Object.assign(this, { root, me });
+    this.root = root;
+    this.me = me;
     this.editor = new Editor("editor", () => this.session.keepDraft(this.card, this.#answer()));
-    // A link to another tab shows this one for a moment first.
-    const meant = () => ["", "annotate"].includes(currentView().tab) || navigator.userActivation?.hasBeenActive;
     this.session = new Session(me, {
       changed: () => this.#update(),
       predicted: (card) => this.#predicted(card),
       refused: (save, cause) => this.#reopen(save.item).then(() => toast(`Not saved. ${cause}`, true)),
-      watching: () => isShown(root) && !document.hidden && meant(),
+      watching: () => this.#isWatched(),
     });
     this.#layOut(listen(root, this.#bindings));
     whenShown(root, () => this.session.soon(0));
     this.session.soon(0);
-    call("desk/history").then(
-      (rows) => this.#trail.unshift(...rows.map(({ pk }) => ({ pk })).reverse()),
-      () => {},
-    );
+    this.#loadTrail();
+  }
+
+  #isWatched() {
+    if (!isShown(this.root) || document.hidden) return false;
+    // A link to another tab shows this one for a moment first, which must not take any items.
+    return ["", "annotate"].includes(currentView().tab) || navigator.userActivation?.hasBeenActive;
+  }
+
+  async #loadTrail() {
+    const newestFirst = await call("desk/history").catch(() => []);
+    this.#trail.unshift(...newestFirst.map(({ pk }) => ({ pk })).reverse());
   }
 
   get #bindings() {
@@ -57,107 +59,38 @@ class Desk {
     return [
       { keys: ["Enter", "Ctrl+Enter"], help: "Save, and show the next item", run: onItem(() => this.#submit()) },
       { keys: ["S"], help: "Skip, with a reason", run: onItem(() => this.#skip()) },
-      { keys: ["B"], help: "Back to the item before", run: reported(() => this.#back()) },
+      { keys: ["B"], help: "Back to the item before", run: () => this.#back() },
       {
         keys: ["V"],
         help: "This item's revisions",
         run: onItem(() => showRevisions(this.card.revisions, this.editor)),
       },
-      { keys: ["L"], help: "List your recent items", run: reported(() => this.#showHistory()) },
-      { keys: ["G"], help: "The guidelines", run: reported(() => this.#showGuidelines()) },
+      { keys: ["L"], help: "List your recent items", run: () => this.#showHistory() },
+      { keys: ["G"], help: "The guidelines", run: () => this.#showGuidelines() },
       ...this.editor.bindings,
     ];
   }
 
   #layOut(showHelp) {
-    const { view } = this.session;
-    const change = (changes) => {
-      this.session.setView({ ...this.session.view, ...changes });
+    const { editor, session, me } = this;
+    const changeView = (changes) => {
+      session.setView({ ...session.view, ...changes });
       this.#update();
     };
-    const order = select(
-      "Order",
-      [
-        ["import", "In import order"],
-        ["random", "At random"],
-        ["uncertain", "Least certain first"],
-      ],
-      (value) => change({ order: value }),
-    );
-    const predicted = select(
-      "Filter",
-      [
-        ["any", "Any prediction"],
-        ["fail", "Predicted to fail"],
-        ["pass", "Predicted to pass"],
-        ["none", "No answer yet"],
-      ],
-      (value) => change({ predicted: value }),
-    );
-    const pool = select(
-      "Items",
-      [
-        ["", "To do"],
-        ["all", "Also finished ones"],
-      ],
-      (value) => change({ finished: Boolean(value) }),
-    );
-    const search = searchBox((value) => change({ search: value }));
-    [order.value, predicted.value, pool.value, search.value] = [
-      view.order ?? "import",
-      view.predicted ?? "any",
-      view.finished ? "all" : "",
-      view.search ?? "",
-    ];
-    this.count = h("span", { class: "rm-count" });
-    this.meter = h("progress", { "aria-label": "Items done" });
-    this.saving = h("span", { class: "rm-saving", role: "status" });
-    this.empty = h(
-      "div",
-      { class: "rm-empty", ondragover: (event) => event.preventDefault(), ondrop: (event) => this.#drop(event) },
-      "Opening…",
-    );
-    const tools = [
-      button(
-        "Recent",
-        "L",
-        reported(() => this.#showHistory()),
-      ),
-      button(
-        "Guidelines",
-        "G",
-        reported(() => this.#showGuidelines()),
-      ),
+    this.toolbar = new Toolbar(me.role, session.view, changeView, [
+      button("Recent", "L", () => this.#showHistory()),
+      button("Guidelines", "G", () => this.#showGuidelines()),
       button("Keys", "?", showHelp, { class: "rm-keys" }),
-    ];
-    const toolbar = h(
-      "div",
-      { class: "rm-toolbar" },
-      order,
-      predicted,
-      this.me.role !== "annotator" && pool,
-      search,
-      h("span", { class: "rm-grow" }),
-      this.meter,
-      this.count,
-      this.saving,
-      tools,
-    );
-    const steps = [
-      button(
-        "Back",
-        "B",
-        reported(() => this.#back()),
-      ),
-      button("Skip", "S", () => this.#skip()),
-    ];
+    ]);
+    this.empty = new EmptyDesk(session, me.role === "admin");
     fill(
-      this.editor.footer,
-      steps,
+      editor.footer,
+      button("Back", "B", () => this.#back()),
+      button("Skip", "S", () => this.#skip()),
       button("Save", "Enter", () => this.#submit(), { class: "rm-primary rm-grow" }),
     );
-    this.editor.root.hidden = true;
-    fill(this.root, toolbar, this.editor.root, this.empty);
+    editor.root.hidden = true;
+    fill(this.root, this.toolbar.root, editor.root, this.empty.root);
   }
 
   #update() {
@@ -165,31 +98,20 @@ class Desk {
     const card = this.#revisit ?? session.queue[0] ?? null;
     if (card !== this.card) this.#open(card);
     for (const next of session.queue.slice(1, 4)) this.editor.stage.prefetch(next);
-
-    const unsaved = session.outbox.size;
-    const { problem, progress } = session;
-    const waiting = unsaved ? `${unsaved} not saved yet` : problem ? "" : "All saved";
-    this.saving.className = `rm-saving ${problem ? "rm-problem" : ""}`;
-    fill(
-      this.saving,
-      [waiting, problem && (problem.status ? problem.message : "Reconnecting…")].filter(Boolean).join(". "),
-    );
-    this.saving.dataset.unsaved = unsaved;
-    if (progress) {
-      Object.assign(this.meter, { max: progress.done + progress.open || 1, value: progress.done });
-      fill(this.count, `${progress.done.toLocaleString()} of ${(progress.done + progress.open).toLocaleString()}`);
-    }
-    if (!card) this.#explainEmpty();
+    this.toolbar.draw(session);
+    if (!card) this.empty.draw();
   }
 
   #open(card) {
     this.card = card;
-    [this.editor.root.hidden, this.empty.hidden] = [!card, Boolean(card)];
+    this.editor.root.hidden = !card;
+    this.empty.root.hidden = Boolean(card);
     if (!card) return this.editor.close();
     const draft = this.session.draftOf(card);
     const earlier = draft ?? card.revisions.findLast(({ answer }) => answer != null);
     this.#shownRun = earlier?.shown_run ?? card.prediction?.run ?? null;
-    [this.#seconds, this.#lastAction] = [earlier?.seconds ?? 0, performance.now()];
+    this.#seconds = earlier?.seconds ?? 0;
+    this.#lastActionAt = performance.now();
     const pending = card.blind
       ? "No prediction is shown for this item."
       : "The verifier has not seen this one yet. You need not wait for it.";
@@ -198,33 +120,38 @@ class Desk {
       prediction: card.prediction,
       pending,
     });
-    const last = card.revisions.at(-1);
-    const leave = this.#revisit && button("To the queue", null, () => this.#leaveRevisit());
-    const revisions = last && button("Revisions", "V", () => showRevisions(card.revisions, this.editor));
-    const said =
-      last && (last.kind === "returned" ? `This was ${describeRevision(last)}` : `You said: ${describeRevision(last)}`);
-    fill(
-      this.editor.header,
-      (said || draft) &&
-        h("div", { class: "rm-note" }, h("p", null, said, draft && " Your unsaved draft is back."), revisions, leave),
-    );
+    fill(this.editor.header, this.#earlierWorkNote(card, draft));
   }
 
+  #earlierWorkNote(card, draft) {
+    const last = card.revisions.at(-1);
+    if (!last && !draft) return null;
+    const lead = last?.kind === "returned" ? "This was" : "You said:";
+    const text = h("p", null, last && `${lead} ${describeRevision(last)}`, draft && " Your unsaved draft is back.");
+    const revisions = last && button("Revisions", "V", () => showRevisions(card.revisions, this.editor));
+    const leave = this.#revisit && button("To the queue", null, () => this.#leaveRevisit());
+    return h("div", { class: "rm-note" }, text, revisions, leave);
+  }
+
+  /** A late prediction fills in the answer only if the person has not begun on it. */
   #predicted(card) {
     if (card !== this.card) return;
-    const untouched =
-      !this.editor.sheet.touched && !this.editor.stage.busy && !this.session.draftOf(card) && !card.revisions.length;
-    if (untouched && !this.editor.root.contains(document.activeElement)) this.#open(card);
-    else {
+    const { editor } = this;
+    const isEditing = editor.sheet.touched || editor.stage.busy || editor.root.contains(document.activeElement);
+    const hasEarlierWork = this.session.draftOf(card) || card.revisions.length > 0;
+    if (isEditing || hasEarlierWork) {
       this.#shownRun ??= card.prediction.run;
-      this.editor.setPrediction(card.prediction);
+      editor.setPrediction(card.prediction);
+    } else {
+      this.#open(card);
     }
   }
 
+  /** What is in the editor. Asking for it also brings the time spent up to date. */
   #answer() {
     const now = performance.now();
-    this.#seconds += Math.min(now - this.#lastAction, LONGEST_PAUSE_MS) / 1000;
-    this.#lastAction = now;
+    this.#seconds += Math.min(now - this.#lastActionAt, LONGEST_PAUSE_MS) / 1000;
+    this.#lastActionAt = now;
     return { ...this.editor.sheet.value, shown_run: this.#shownRun, seconds: Math.round(this.#seconds * 100) / 100 };
   }
 
@@ -241,115 +168,65 @@ class Desk {
   async #skip() {
     const { card } = this;
     const comment = await ask("Why skip it? A reviewer will read this.", SKIP_REASONS);
-    if (comment !== null)
-      this.#finish(card, { ...this.#answer(), kind: "skip", comment, answer: null, boxes: [], explanation: "" });
+    if (comment === null) return;
+    this.#finish(card, { ...this.#answer(), kind: "skip", comment, answer: null, boxes: [], explanation: "" });
   }
 
   #finish(card, answer) {
     this.session.submit(card, answer);
-    if (!this.#revisit) this.#trail = [...this.#trail.filter(({ pk }) => pk !== card.pk), card].slice(-200);
+    if (!this.#revisit) this.#trail = [...this.#trail.filter(({ pk }) => pk !== card.pk), card].slice(-TRAIL_LENGTH);
     this.#leaveRevisit();
   }
 
   /** An unsaved correction comes up again next, so that it is not left behind as a draft. */
   #leaveRevisit(next = null) {
-    const [left, { session }] = [this.#revisit, this];
-    if (left && session.draftOf(left)) session.putFirst(left);
+    const left = this.#revisit;
+    if (left && this.session.draftOf(left)) this.session.putFirst(left);
     this.#revisit = next;
     this.#update();
   }
 
-  async #back() {
-    const at = this.#trail.findIndex(({ pk }) => pk === this.#revisit?.pk);
-    const before = this.#trail[(at < 0 ? this.#trail.length : at) - 1];
+  #back = reported(async () => {
+    const position = this.#trail.findIndex(({ pk }) => pk === this.#revisit?.pk);
+    const before = position < 0 ? this.#trail.at(-1) : this.#trail[position - 1];
     if (before) await this.#reopen(before.pk);
     else toast("There is nothing before this.");
-  }
+  });
 
   async #reopen(pk) {
-    const known = this.#trail.find((card) => card.pk === pk) ?? { pk };
-    if (!known.image) Object.assign(known, (await call("desk/cards", { items: [pk] }))[0]);
-    this.#leaveRevisit(known);
+    const card = this.#trail.find((earlier) => earlier.pk === pk) ?? { pk };
+    if (!card.image) {
+      const [loaded] = await call("desk/cards", { items: [pk] });
+      Object.assign(card, loaded); // in place, so that the trail has it too
+    }
+    this.#leaveRevisit(card);
   }
 
-  async #showHistory() {
-    const open = (pk) =>
-      reported(() => {
-        box.close();
-        return this.#reopen(pk);
-      });
-    const verdict = ({ kind, answer }) => (kind === "skip" ? "skipped" : answer ? "matches" : "has errors");
-    const row = (item) =>
-      h(
-        "li",
-        null,
-        h("span", null, `${clock(item.created_at)} · ${verdict(item)} · ${item.prompt || item.question}`),
-        button("Open", null, open(item.pk)),
-      );
-    const rows = await call("desk/history");
-    const box = dialog(
-      "Your recent items",
-      rows.length ? h("ul", { class: "rm-listing" }, rows.map(row)) : "You have not saved any yet.",
-    );
-  }
+  #showHistory = reported(async () => {
+    const open = reported((pk) => {
+      box.close();
+      return this.#reopen(pk);
+    });
+    const row = (item) => {
+      const summary = `${clock(item.created_at)} · ${describeWork(item)} · ${item.prompt || item.question}`;
+      const openButton = button("Open", null, () => open(item.pk));
+      return h("li", null, h("span", null, summary), openButton);
+    };
+    const items = await call("desk/history");
+    const content = items.length ? h("ul", { class: "rm-listing" }, items.map(row)) : "You have not saved any yet.";
+    const box = dialog("Your recent items", content);
+  });
 
-  async #showGuidelines() {
+  #showGuidelines = reported(async () => {
     const { guidelines } = await call("me");
     dialog("Guidelines", h("pre", null, guidelines || "There are none yet. An admin writes them on the Team tab."));
-  }
-
-  #explainEmpty() {
-    const { progress, problem, view, outbox, askedForItems } = this.session;
-    const filtered = (view.predicted ?? "any") !== "any" || view.search;
-    const isAdmin = this.me.role === "admin";
-    let [title, advice, actions] = ["Waiting for the next item…", "", []];
-    if (problem || !askedForItems || outbox.size)
-      advice = problem ? "Your work is kept in this browser, and is sent as soon as the server is back." : "";
-    else if (!progress.open && !progress.done) {
-      [title, advice] = [
-        "This workspace is empty",
-        isAdmin ? "Drop images here, with their prompts or without." : "An admin adds items on the Data tab.",
-      ];
-      const examples = reported(() => call("desk/examples", {}).then(() => this.session.soon(0)));
-      actions = isAdmin
-        ? [
-            button("Drop in your images", null, () => goTo("data")),
-            button("Try the examples", null, examples, { class: "rm-primary" }),
-          ]
-        : [];
-    } else if (filtered) [title, advice] = ["Nothing matches", "No item that is open to you passes this filter."];
-    else {
-      [title, advice] = progress.open
-        ? ["Nothing is left for you", "The open items are with other annotators, or need another person's answer."]
-        : ["All done", "Every item has its answers."];
-      actions = isAdmin
-        ? [
-            button("Inspect the verifier", null, () => goTo("inspect")),
-            button("Export on the Data tab", null, () => goTo("data"), { class: "rm-primary" }),
-          ]
-        : [];
-    }
-    if (this.empty.dataset.state !== (this.empty.dataset.state = title + advice))
-      fill(this.empty, h("h2", null, title), h("p", null, advice), h("div", { class: "rm-row" }, actions));
-  }
-
-  /** Hands the files to the Data tab's own upload, which shows how they were read. */
-  async #drop(event) {
-    event.preventDefault();
-    const { files } = event.dataTransfer;
-    if (this.me.role !== "admin" || !files.length) return;
-    goTo("data");
-    for (let tries = 0; tries < 50; tries++) {
-      await sleep(100);
-      const input = document.querySelector("#import-files input[type=file]");
-      if (input) return Object.assign(input, { files }).dispatchEvent(new Event("change", { bubbles: true }));
-    }
-  }
+  });
 }
 
 export async function mount(root) {
   for (;;) {
-    const me = await call("me").catch(() => sleep(1000));
+    const me = await call("me").catch(() => null);
     if (me) return new Desk(root, me);
+    await sleep(1000); // the server may be restarting
   }
 }

@@ -5,61 +5,74 @@ import { fill, h } from "../lib/dom.js";
 
 const ROLES = ["annotator", "reviewer", "admin"];
 const tabButton = (name) => document.getElementById(`tab-${name}-button`);
+const isSelected = (name) => tabButton(name)?.getAttribute("aria-selected") === "true";
 
 function followAddress(allowed) {
   const { tab } = currentView();
-  if (tab && !allowed.includes(tab)) remember("annotate");
-  else if (tab && tabButton(tab)?.getAttribute("aria-selected") !== "true") tabButton(tab)?.click();
+  if (!tab) return;
+  if (!allowed.includes(tab)) remember("annotate");
+  else if (!isSelected(tab)) tabButton(tab)?.click();
 }
 
+function rememberClickedTab({ target }) {
+  const name = /^tab-(\w+)-button$/.exec(target.closest?.("[role=tab]")?.id)?.[1];
+  if (name && name !== currentView().tab) remember(name);
+}
+
+async function tieTabsToAddress(allowed) {
+  addEventListener("hashchange", () => followAddress(allowed));
+  document.addEventListener("click", rememberClickedTab, true);
+  while (!tabButton("annotate")) await sleep(30);
+  // The first tab is selected at the start, so any other was clicked before this script had loaded.
+  const clicked = allowed.slice(1).find(isSelected);
+  if (clicked && clicked !== currentView().tab) goTo(clicked);
+  followAddress(allowed);
+}
+
+function drawModels(element, status) {
+  const named = (role) => h("span", null, `${role} `, h("b", null, status[role].name));
+  const problem = status.verifier.problem ?? status.generator.problem;
+  const activity =
+    problem && !status.activity
+      ? h("span", { class: "rm-problem", title: problem }, problem)
+      : h("span", { class: "rm-activity" }, status.activity);
+  const notice = status.notice && h("span", { class: "rm-notice" }, status.notice);
+  fill(element, activity, notice, named("verifier"), named("generator"));
+}
+
+async function modelStatus() {
+  try {
+    return await call("models");
+  } catch (error) {
+    // The login has ended. Unsaved work is in the browser's storage, and is sent after the next one.
+    if (error.status === 401) location.reload();
+    return null;
+  }
+}
+
+async function watchModels(element) {
+  for (;;) {
+    const status = document.hidden ? null : await modelStatus();
+    if (status?.verifier) drawModels(element, status);
+    await sleep(status?.activity ? 700 : 2000);
+  }
+}
+
+/** `tabs` maps each tab's name to the lowest role that may see it. */
 export async function mount(root, { tabs }) {
   const models = h("span", { class: "rm-models", role: "status" });
-  fill(root, h("header", { class: "rm-top" }, h("h1", { class: "rm-brand" }, "Redmark"), models));
+  const header = h("header", { class: "rm-top" }, h("h1", { class: "rm-brand" }, "Redmark"), models);
+  fill(root, header);
   const me = await call("me");
   const allowed = Object.keys(tabs).filter((name) => ROLES.indexOf(me.role) >= ROLES.indexOf(tabs[name]));
   const withheld = Object.keys(tabs).filter((name) => !allowed.includes(name));
-  root.append(
-    h(
-      "style",
-      null,
-      withheld.map((name) => `#tab-${name}-button{display:none}`),
-    ),
-  );
-  if (me.logged_in)
-    root.firstChild.append(
-      h("form", { method: "post", action: "logout" }, `${me.name} (${me.role}) `, h("button", null, "Log out")),
-    );
-  if (me.demo)
-    root.firstChild.append(h("span", { class: "rm-muted" }, "Private demo, deleted an hour after you leave"));
-
-  addEventListener("hashchange", () => followAddress(allowed));
-  document.addEventListener(
-    "click",
-    ({ target }) => {
-      const name = /^tab-(\w+)-button$/.exec(target.closest?.("[role=tab]")?.id)?.[1];
-      if (name && name !== currentView().tab) remember(name);
-    },
-    true,
-  );
-  while (!tabButton("annotate")) await sleep(30);
-  // A tab that was clicked before this script had loaded.
-  const clicked = allowed.slice(1).find((name) => tabButton(name)?.getAttribute("aria-selected") === "true");
-  if (clicked && clicked !== currentView().tab) goTo(clicked);
-  followAddress(allowed);
-
-  for (;;) {
-    const status = document.hidden ? null : await call("models").catch((error) => error);
-    if (status?.status === 401) location.reload(); // unsaved work is in the browser's storage, and goes on after the login
-    if (status?.verifier) {
-      const named = (role) => h("span", null, `${role} `, h("b", null, status[role].name));
-      const problem = status.verifier.problem ?? status.generator.problem;
-      const activity =
-        problem && !status.activity
-          ? h("span", { class: "rm-problem", title: problem }, problem)
-          : h("span", { class: "rm-activity" }, status.activity);
-      const notice = status.notice && h("span", { class: "rm-notice" }, status.notice);
-      fill(models, activity, notice, named("verifier"), named("generator"));
-    }
-    await sleep(status?.activity ? 700 : 2000);
+  const hidingRules = withheld.map((name) => `#tab-${name}-button{display:none}`);
+  root.append(h("style", null, hidingRules));
+  if (me.logged_in) {
+    const logOut = h("button", null, "Log out");
+    header.append(h("form", { method: "post", action: "logout" }, `${me.name} (${me.role}) `, logOut));
   }
+  if (me.demo) header.append(h("span", { class: "rm-muted" }, "Private demo, deleted an hour after you leave"));
+  await tieTabsToAddress(allowed);
+  await watchModels(models);
 }

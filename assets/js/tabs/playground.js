@@ -1,16 +1,24 @@
 // One image's verdict, with the reply shown as the model writes it.
 
-import { describeVerdict, verdictClass } from "../editor/editor.js";
 import { Sheet } from "../editor/sheet.js";
 import { Stage } from "../editor/stage.js";
+import { describeVerdict, verdictClass } from "../editor/verdicts.js";
 import { fill, h } from "../lib/dom.js";
-import { follow, JobView } from "../lib/job.js";
+import { follow, JobView, whenStarted } from "../lib/job.js";
 
 const JOB = "my-playground";
 
+function verdictNote(verdict) {
+  const heading = h("b", null, `Verifier: ${describeVerdict(verdict)}`);
+  return h("div", { class: `rm-prediction ${verdictClass(verdict)}` }, heading, h("p", null, verdict.explanation));
+}
+
 export function mount(root) {
-  const [view, stage] = [new JobView(JOB), Object.assign(new Stage("playground"), { readOnly: true })];
-  const [outcome, reply] = [h("div"), h("pre", { class: "rm-reply" })];
+  const view = new JobView(JOB);
+  const stage = new Stage("playground");
+  stage.readOnly = true;
+  const outcome = h("div");
+  const reply = h("pre", { class: "rm-reply" });
   const result = h("div", { class: "rm-playground", hidden: true }, outcome, reply, stage.root);
   fill(root, view.root, result);
 
@@ -22,17 +30,8 @@ export function mount(root) {
     stage.sheet = new Sheet(verdict, { labels: {} });
     stage.show(job.data);
     stage.draw();
-    fill(
-      outcome,
-      verdict &&
-        h(
-          "div",
-          { class: `rm-prediction ${verdictClass(verdict)}` },
-          h("b", null, `Verifier: ${describeVerdict(verdict)}`),
-          h("p", null, verdict.explanation),
-        ),
-    );
+    fill(outcome, verdict && verdictNote(verdict));
     fill(reply, verdict ? verdict.raw || verdict.reasoning : job.reply);
   }
-  addEventListener("redmark:job", ({ detail }) => detail === JOB && follow(JOB, show, 120));
+  whenStarted(JOB, () => follow(JOB, show, 120));
 }

@@ -1,28 +1,51 @@
 // The Refine tab. The loop lives on the server, so this only shows it and says what to do next.
 
-import { describeVerdict, Editor, verdictClass } from "../editor/editor.js";
+import { Editor } from "../editor/editor.js";
 import { startFrom } from "../editor/sheet.js";
-import { address, call, currentView, goTo, remember, sleep } from "../lib/api.js";
-import { button, clock, fill, h, isShown, reported, searchBox, toast, whenShown } from "../lib/dom.js";
+import { call, currentView, remember, sleep } from "../lib/api.js";
+import { button, fill, h, isShown, joined, reported, toast, whenShown } from "../lib/dom.js";
 import { claimIfParked } from "../lib/gpu.js";
 import { JobView } from "../lib/job.js";
 import { listen } from "../lib/keys.js";
+import { filmFrames } from "./refine/film.js";
+import { drawPicker } from "./refine/picker.js";
 import { changeMap, editPictures, slider } from "./refine/views.js";
 
 const STAGES = { create: "Generate", verify: "Verify", crop: "Crop", regenerate: "Regenerate", paste: "Paste back" };
-const OUTCOMES = { rolled_back: "rolled back", outvoted: "not chosen", failed: "failed", pending: "in progress" };
-const SETTINGS = { rounds: ["Rounds", 0, 50], candidates: ["Candidates", 1, 8], seed: ["Seed", 0, 2 ** 31 - 1] };
+const SETTINGS = {
+  rounds: { label: "Rounds", min: 0, max: 50 },
+  candidates: { label: "Candidates", min: 1, max: 8 },
+  seed: { label: "Seed", min: 0, max: 2 ** 31 - 1 },
+};
+const MODES = { boxes: "Boxes", slider: "Before / after", changes: "Changed pixels" };
+const POLL_MS = 250;
+
+/** The same keys, each with the value `change(value, key)`. */
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+
+function statusClass(trace, job) {
+  if (job?.error) return "rm-problem";
+  return trace.passed ? "rm-pass" : "";
+}
+
+function statusText(trace, job) {
+  const news = job?.error || joined(" ", job?.summary, trace.message);
+  return news || `Next: ${STAGES[trace.stage].toLowerCase()}. You can change the boxes, the verdict or the seed first.`;
+}
 
 class Refine {
-  #loop = null;
-  #trace = null;
+  #loop = null; // the open loop's id
+  #trace = null; // its steps, plan and settings, as the server last gave them
+  #job = null;
   #running = false;
   #chosen = null; // a step picked in the filmstrip; null follows the loop
   #mode = "boxes";
   #drawn = {}; // what each part was last drawn from, so that polling never disturbs an edit
 
   constructor(root, me) {
-    Object.assign(this, { root, me });
+    this.root = root;
+    this.me = me;
     this.editor = new Editor("refine-editor", () => this.#drawControls());
     this.#layOut();
     listen(this.workbench, [
@@ -36,68 +59,25 @@ class Refine {
 
   #layOut() {
     this.picker = h("div", { class: "rm-picker" });
-    this.stages = h("ol", { class: "rm-stages" });
-    this.step = button("Step", "Enter", () => this.#go("step"), { id: "refine-step" });
-    this.run = button("Run", null, () => this.#go("run"), { id: "refine-run", class: "rm-primary" });
-    this.stop = button(
-      "Stop",
-      null,
-      reported(() => call(`jobs/my-loop-${this.#loop}/stop`, {})),
-      { id: "refine-stop" },
-    );
-    this.settings = Object.fromEntries(
-      Object.entries(SETTINGS).map(([name, [, min, max]]) => [name, h("input", { type: "number", name, min, max })]),
-    );
-    const settings = Object.entries(this.settings).map(([name, input]) =>
-      h("label", null, `${SETTINGS[name][0]} `, input),
-    );
-    const leave = button("← Loops", null, () => this.editor.mayLeave() && this.#open(null));
     this.status = h("div", { class: "rm-status", role: "status" });
     this.film = h("ol", { class: "rm-film", "aria-label": "Rounds" });
     this.edits = h("div", { class: "rm-edits" });
     this.comparison = h("div", { class: "rm-comparison", hidden: true });
     this.editor.stage.root.after(this.comparison);
     this.download = new JobView("my-steps");
-    this.modes = Object.fromEntries(
-      Object.entries({ boxes: "Boxes", slider: "Before / after", changes: "Changed pixels" }).map(([mode, label]) => [
-        mode,
-        button(label, null, () => this.#setMode(mode)),
-      ]),
-    );
-    const actions = [
-      button(
-        "Send to Annotate",
-        null,
-        reported(async () =>
-          toast(`It is in the queue as ${await call(`loops/${this.#loop}/queue`, { step: this.#index })}.`),
-        ),
-      ),
-      button(
-        "Download",
-        null,
-        reported(() => call(`loops/${this.#loop}/download`, {}).then(() => this.download.watch(true))),
-        { title: "PNGs, a GIF and trace.json" },
-      ),
-    ];
-    this.branch = button("Branch from here", null, () => this.#send({ step: this.#index }));
-    this.save = button("Save correction", null, () => this.#send(this.#edits()), { class: "rm-primary" });
-    fill(this.editor.footer, this.branch, this.save, actions);
-    const toolbar = h(
-      "div",
-      { class: "rm-toolbar" },
-      leave,
-      this.stages,
-      this.step,
-      this.run,
-      this.stop,
-      settings,
-      h("span", { class: "rm-grow" }),
-      Object.values(this.modes),
+    this.branch = button("Branch from here", null, () => this.#send({ step: this.#shownIndex }));
+    this.save = button("Save correction", null, () => this.#send(this.#userChanges()), { class: "rm-primary" });
+    fill(
+      this.editor.footer,
+      this.branch,
+      this.save,
+      button("Send to Annotate", null, () => this.#sendToQueue()),
+      button("Download", null, () => this.#downloadSteps(), { title: "PNGs, a GIF and trace.json" }),
     );
     this.workbench = h(
       "div",
       { class: "rm-refine", hidden: true },
-      toolbar,
+      this.#buildToolbar(),
       this.status,
       h("div", { class: "rm-bench" }, this.edits, this.editor.root),
       this.film,
@@ -106,22 +86,71 @@ class Refine {
     fill(this.root, this.picker, this.workbench);
   }
 
+  #buildToolbar() {
+    const leave = () => {
+      if (this.editor.mayLeave()) this.#open(null);
+    };
+    const stop = reported(() => call(`jobs/my-loop-${this.#loop}/stop`, {}));
+    this.stages = h("ol", { class: "rm-stages" });
+    this.step = button("Step", "Enter", () => this.#go("step"), { id: "refine-step" });
+    this.run = button("Run", null, () => this.#go("run"), { id: "refine-run", class: "rm-primary" });
+    this.stop = button("Stop", null, stop, { id: "refine-stop" });
+    this.settings = mapValues(SETTINGS, ({ min, max }, name) => h("input", { type: "number", name, min, max }));
+    this.modes = mapValues(MODES, (label, mode) => button(label, null, () => this.#setMode(mode)));
+    return h(
+      "div",
+      { class: "rm-toolbar" },
+      button("← Loops", null, leave),
+      this.stages,
+      this.step,
+      this.run,
+      this.stop,
+      Object.entries(this.settings).map(([name, input]) => h("label", null, `${SETTINGS[name].label} `, input)),
+      h("span", { class: "rm-grow" }),
+      Object.values(this.modes),
+    );
+  }
+
+  #sendToQueue = reported(async () => {
+    const item = await call(`loops/${this.#loop}/queue`, { step: this.#shownIndex });
+    toast(`It is in the queue as ${item}.`);
+  });
+
+  #downloadSteps = reported(async () => {
+    await call(`loops/${this.#loop}/download`, {});
+    await this.download.watch(true);
+  });
+
+  /** Opens the loop that the address names, or starts one from the item that it names. */
   #route = reported(async () => {
     const { tab, values } = currentView();
     if (tab !== "refine" || !isShown(this.root)) return;
-    if (values.item) remember("refine"); // before the wait, so that one link starts one loop
-    await this.#open(values.item ? await call("loops", { item: values.item }) : (values.loop ?? this.#loop));
+    if (values.item) {
+      remember("refine"); // before the wait, so that one link starts one loop
+      const loop = await call("loops", { item: values.item });
+      await this.#open(loop);
+    } else {
+      await this.#open(values.loop ?? this.#loop);
+    }
   });
 
+  /** With null, it shows the picker. */
   async #open(loop) {
     remember("refine", { loop });
     if (loop && loop === this.#loop) return;
-    [this.#loop, this.#trace, this.#chosen, this.#drawn, this.#mode] = [loop, null, null, {}, "boxes"];
-    [this.picker.hidden, this.workbench.hidden] = [Boolean(loop), !loop];
+    this.#loop = loop;
+    this.#trace = null;
+    this.#chosen = null;
+    this.#drawn = {};
+    this.#mode = "boxes";
+    this.picker.hidden = Boolean(loop);
+    this.workbench.hidden = !loop;
     document.body.classList.toggle("rm-in-loop", Boolean(loop));
     this.editor.close();
-    if (!loop) return this.#drawPicker();
-    this.step.disabled = this.run.disabled = true; // until the loop has loaded, or a quick click would be lost
+    if (!loop) return drawPicker(this.picker);
+    // Until the loop has loaded, a click on either would be lost.
+    this.step.disabled = true;
+    this.run.disabled = true;
     try {
       this.#watch(await call(`loops/${loop}`));
     } catch (error) {
@@ -130,73 +159,35 @@ class Refine {
     }
   }
 
-  #drawPicker = reported(async (search = "") => {
-    const { loops, items } = await call(`loops?${new URLSearchParams({ search })}`);
-    const tile = ({ id, image, prompt, question }) =>
-      button(
-        [h("img", { src: address(`thumbnails/${image}`), alt: "" }), h("span", null, prompt || question)],
-        null,
-        () => goTo("refine", { item: id }),
-        { class: "rm-tile", "data-item": id },
-      );
-    const remove = (id) =>
-      reported(
-        () =>
-          confirm("Delete this loop and its history?") && call(`loops/${id}/delete`, {}).then(() => this.#drawPicker()),
-      );
-    const row = ({ id, prompt, updated_at: at }) =>
-      h(
-        "li",
-        null,
-        h("span", null, `${clock(at)} · ${prompt}`),
-        button("Open", null, () => goTo("refine", { loop: id })),
-        button("Delete", null, remove(id)),
-      );
-    fill(
-      this.picker,
-      h(
-        "div",
-        { class: "rm-toolbar" },
-        h("h3", { class: "rm-grow" }, "Choose an item to repair"),
-        Object.assign(
-          searchBox((words) => this.#drawPicker(words)),
-          { value: search },
-        ),
-      ),
-      items.length
-        ? h("div", { class: "rm-tiles rm-small" }, items.map(tile))
-        : h(
-            "p",
-            { class: "rm-note" },
-            "No items here. Add the examples on the Data tab, or start from your own image below.",
-          ),
-      loops.length > 0 && [h("h3", null, "Your loops"), h("ul", { class: "rm-listing" }, loops.map(row))],
-    );
-  });
-
-  /** The step on display. */
-  get #index() {
+  /** The step on display: the one picked, or else the one that the loop is at. */
+  get #shownIndex() {
     const { steps, stage, best, current } = this.#trace;
+    if (this.#chosen !== null) return this.#chosen;
+    if (stage === "done") return best;
     const candidate = steps.findIndex(({ outcome, image }) => outcome === "pending" && image);
-    return this.#chosen ?? (stage === "done" ? best : candidate < 0 ? current : candidate);
+    return candidate < 0 ? current : candidate;
   }
 
-  /** What the user has changed since the last stage. */
-  #edits() {
+  /** What the user has changed since the last stage, as a request. It is null if that cannot be sent as it is. */
+  #userChanges() {
     const { sheet } = this.editor;
-    if (sheet.changed && sheet.value.answer === null) return toast("Give a verdict or draw a box first.", true);
-    const settings = Object.fromEntries(
-      Object.entries(this.settings).map(([name, input]) => [name, Number(input.value)]),
-    );
-    if (sheet.changed) return { settings, step: this.#index, correction: sheet.value };
-    if (this.#trace.stage === "done" || (this.#chosen !== null && this.#chosen !== this.#trace.current))
-      return { settings, step: this.#index };
-    return { settings, texts: [...this.edits.querySelectorAll("textarea:enabled")].map(({ value }) => value) };
+    if (sheet.changed && sheet.value.answer === null) {
+      toast("Give a verdict or draw a box first.", true);
+      return null;
+    }
+    const settings = mapValues(this.settings, (input) => Number(input.value));
+    if (sheet.changed) return { settings, step: this.#shownIndex, correction: sheet.value };
+    const pickedAnother = this.#chosen !== null && this.#chosen !== this.#trace.current;
+    if (pickedAnother || this.#trace.stage === "done") return { settings, step: this.#shownIndex };
+    const texts = [...this.edits.querySelectorAll("textarea:enabled")].map(({ value }) => value);
+    return { settings, texts };
   }
 
-  #go(go) {
-    const edits = this.#trace && !this.#running && this.#edits();
-    if (edits) this.#send({ ...edits, go });
+  /** `howFar` is "step" for one stage, or "run" for all of them. */
+  #go(howFar) {
+    if (!this.#trace || this.#running) return;
+    const changes = this.#userChanges();
+    if (changes) this.#send({ ...changes, go: howFar });
   }
 
   async #send(request) {
@@ -206,7 +197,8 @@ class Refine {
     try {
       const state = await call(`loops/${loop}`, request);
       if (request.correction) toast("Your correction is saved as an annotation.");
-      [this.#chosen, this.#mode] = [null, "boxes"];
+      this.#chosen = null;
+      this.#mode = "boxes";
       if (loop === this.#loop) this.#watch(state);
     } catch (error) {
       this.#running = false;
@@ -214,134 +206,117 @@ class Refine {
     }
   }
 
-  async #watch(state) {
+  /** Draws the loop again and again, until it stops or another is opened. */
+  async #watch(firstState) {
     const loop = this.#loop;
+    let state = firstState;
     while (loop === this.#loop) {
       const justEnded = this.#trace && this.#trace.stage !== "done" && state.trace.stage === "done";
-      [this.#trace, this.#running] = [state.trace, Boolean(state.job?.running)];
+      this.#trace = state.trace;
+      this.#job = state.job;
+      this.#running = Boolean(state.job?.running);
       if (justEnded && state.trace.best > 0) this.#mode = "slider";
       claimIfParked(state.job);
-      this.#draw(state.job);
+      this.#draw();
       if (!this.#running) return;
-      await sleep(250);
+      await sleep(POLL_MS);
       state = await call(`loops/${loop}`).catch(() => state);
     }
   }
 
+  /** Calls `draw` only if `basis` differs from what this part was last drawn from. */
   #ifNew(part, basis, draw) {
-    if (this.#drawn[part] !== (this.#drawn[part] = JSON.stringify(basis))) draw();
+    const json = JSON.stringify(basis);
+    if (this.#drawn[part] === json) return;
+    this.#drawn[part] = json;
+    draw();
   }
 
-  #draw(job = this.job) {
+  #draw() {
     const trace = this.#trace;
-    const step = trace.steps[this.#index];
-    this.job = job;
-    Object.assign(this.workbench.dataset, { stage: trace.stage, passed: trace.passed, running: this.#running });
-    const names = Object.keys(STAGES).filter((stage) => stage !== "create" || trace.stage === "create");
-    fill(
-      this.stages,
-      names.map((stage) => h("li", { "aria-current": stage === trace.stage && "step" }, STAGES[stage])),
-    );
-    const progress = this.#running && [h("progress", { value: job.fraction }), job.status];
-    const said =
-      job?.error ||
-      [job?.summary, trace.message].filter(Boolean).join(" ") ||
-      `Next: ${STAGES[trace.stage].toLowerCase()}. You can change the boxes, the verdict or the seed first.`;
-    this.status.className = `rm-status ${job?.error ? "rm-problem" : trace.passed ? "rm-pass" : ""}`;
-    fill(this.status, progress || said);
-    this.#ifNew("settings", trace.settings, () => {
-      for (const [name, input] of Object.entries(this.settings)) input.value = trace.settings[name];
-    });
-    this.#ifNew("film", [trace.steps, trace.best, this.#index], () =>
-      fill(
-        this.film,
-        trace.steps.map((one, index) => this.#frame(one, index)),
-      ),
-    );
-    this.#ifNew("edits", [trace.plan, trace.steps, this.#index], () => this.#drawEdits(step));
+    const index = this.#shownIndex;
+    const step = trace.steps[index];
+    this.#drawStatus();
+    this.#ifNew("settings", trace.settings, () => this.#drawSettings());
+    this.#ifNew("film", [trace.steps, trace.best, index], () => this.#drawFilm());
+    this.#ifNew("edits", [trace.plan, trace.steps, index], () => this.#drawEdits(step));
     this.editor.root.hidden = !step?.image;
     if (step?.image) {
-      this.#ifNew("editor", [this.#index, step.image, step.verdict, step.correction], () => {
-        const item = {
-          ...trace,
-          id: `step-${this.#index}`,
-          image: step.image,
-          width: trace.size[0],
-          height: trace.size[1],
-        };
-        this.editor.open(item, step.correction ?? startFrom(step.verdict), {
-          labels: this.me.labels,
-          prediction: step.verdict,
-          pending: "Not verified yet.",
-        });
-      });
-      this.#ifNew(
-        "comparison",
-        [this.#mode, step.image],
-        reported(() => this.#drawComparison(step)),
-      );
+      this.#ifNew("editor", [index, step.image, step.verdict, step.correction], () => this.#openInEditor(step));
+      this.#ifNew("comparison", [this.#mode, step.image], () => this.#drawComparison(step));
     }
     this.#drawControls();
   }
 
+  #drawStatus() {
+    const trace = this.#trace;
+    const job = this.#job;
+    Object.assign(this.workbench.dataset, { stage: trace.stage, passed: trace.passed, running: this.#running });
+    // The first image is generated once at most, so that stage is listed only while it is due.
+    const stages = Object.keys(STAGES).filter((stage) => stage !== "create" || trace.stage === "create");
+    const stageRow = (stage) => h("li", { "aria-current": stage === trace.stage && "step" }, STAGES[stage]);
+    fill(this.stages, stages.map(stageRow));
+    this.status.className = `rm-status ${statusClass(trace, job)}`;
+    if (this.#running) fill(this.status, h("progress", { value: job.fraction }), job.status);
+    else fill(this.status, statusText(trace, job));
+  }
+
+  #drawSettings() {
+    for (const [name, input] of Object.entries(this.settings)) input.value = this.#trace.settings[name];
+  }
+
+  #drawFilm() {
+    const frames = filmFrames(this.#trace, this.#shownIndex, (index) => this.#choose(index));
+    fill(this.film, frames);
+  }
+
+  #openInEditor(step) {
+    const [width, height] = this.#trace.size;
+    const item = { ...this.#trace, id: `step-${this.#shownIndex}`, image: step.image, width, height };
+    this.editor.open(item, step.correction ?? startFrom(step.verdict), {
+      labels: this.me.labels,
+      prediction: step.verdict,
+      pending: "Not verified yet.",
+    });
+  }
+
   #drawControls() {
     const { steps, current } = this.#trace;
-    const unfinished = steps[this.#index]?.outcome === "pending";
-    this.editor.locked = this.#running || unfinished;
-    this.step.disabled = this.run.disabled = this.#running;
+    const index = this.#shownIndex;
+    const locked = this.#running || steps[index]?.outcome === "pending";
+    const corrected = this.editor.sheet.changed;
+    this.editor.locked = locked;
+    this.step.disabled = this.#running;
+    this.run.disabled = this.#running;
     this.stop.disabled = !this.#running;
-    this.save.hidden = !this.editor.sheet.changed;
-    this.branch.hidden = this.#running || unfinished || this.#index === current || !this.save.hidden;
+    this.save.hidden = !corrected;
+    this.branch.hidden = locked || corrected || index === current;
     for (const [mode, element] of Object.entries(this.modes)) {
       element.setAttribute("aria-pressed", mode === this.#mode);
-      element.disabled = mode !== "boxes" && !this.#index;
+      element.disabled = mode !== "boxes" && !index; // the start has nothing to be compared with
     }
   }
 
-  #frame(step, index) {
-    const judgement = step.correction ?? step.verdict;
-    const title = [
-      index ? `Round ${step.round}` : "Start",
-      index === this.#trace.best && this.#trace.steps.length > 1 && "★ best",
-      OUTCOMES[step.outcome],
-    ]
-      .filter(Boolean)
-      .join(" · ");
-    const onclick = () => {
-      if (!this.editor.mayLeave()) return;
-      if (!step.image) return step.note && toast(step.note, true);
-      [this.#chosen, this.#mode] = [index, index ? this.#mode : "boxes"];
-      this.#draw();
-    };
-    const verdict = judgement ? describeVerdict(judgement) + (step.correction ? " (yours)" : "") : step.note;
-    const details = [
-      step.note,
-      step.seed !== null && `Seed ${step.seed}`,
-      step.parent !== null && `From round ${this.#trace.steps[step.parent].round}`,
-    ]
-      .filter(Boolean)
-      .join(". ");
-    const content = [
-      step.image && h("img", { src: address(`thumbnails/${step.image}`), alt: "" }),
-      h("span", null, h("b", null, title), h("small", null, verdict)),
-    ];
-    return h(
-      "li",
-      null,
-      button(content, null, onclick, {
-        class: verdictClass(judgement),
-        title: details,
-        "aria-current": index === this.#index && "true",
-      }),
-    );
+  #choose(index) {
+    if (!this.editor.mayLeave()) return;
+    const { image, note } = this.#trace.steps[index];
+    if (!image) {
+      if (note) toast(note, true); // why it has no image
+      return;
+    }
+    this.#chosen = index;
+    if (index === 0) this.#mode = "boxes";
+    this.#draw();
   }
 
   /** The plan while there is one, with its text open to change; else the edits that made the step on display. */
   #drawEdits(step) {
     const { plan, steps, current, size } = this.#trace;
-    const made = this.#chosen === null ? (steps.find(({ outcome }) => outcome === "pending") ?? step) : step;
-    const planning = plan.length > 0 && this.#index === current;
-    const [edits, base] = planning ? [plan, steps[current]] : [made?.edits ?? [], steps[made?.parent]];
+    const pending = steps.find(({ outcome }) => outcome === "pending");
+    const made = this.#chosen === null && pending ? pending : step;
+    const planning = plan.length > 0 && this.#shownIndex === current;
+    const edits = planning ? plan : (made?.edits ?? []);
+    const base = planning ? steps[current] : steps[made?.parent];
     const card = (edit) =>
       h(
         "section",
@@ -357,14 +332,15 @@ class Refine {
     this.#draw();
   }
 
-  async #drawComparison(step) {
+  #drawComparison = reported(async (step) => {
     const { steps, size } = this.#trace;
     const mode = this.#mode;
-    [this.comparison.hidden, this.editor.stage.root.hidden] = [mode === "boxes", mode !== "boxes"];
+    this.comparison.hidden = mode === "boxes";
+    this.editor.stage.root.hidden = mode !== "boxes";
     const view = { slider, changes: changeMap }[mode];
     const content = await view?.(steps[0].image, step.image, size, step.edits[0]?.region);
     if (mode === this.#mode) fill(this.comparison, content);
-  }
+  });
 }
 
 export const mount = async (root) => new Refine(root, await call("me"));

@@ -1,10 +1,9 @@
 // The Review tab: everybody's answers on one image, disagreements first.
 
 import { Editor } from "../editor/editor.js";
-import { describeRevision, showRevisions } from "../editor/revisions.js";
-import { answerOf } from "../editor/sheet.js";
+import { describeRevision, showRevisions } from "../editor/verdicts.js";
 import { call, newId } from "../lib/api.js";
-import { ask, button, fill, h, reported, searchBox, select, toast, whenShown } from "../lib/dom.js";
+import { ask, button, fill, h, joined, markRow, reported, searchBox, select, toast, whenShown } from "../lib/dom.js";
 import { listen } from "../lib/keys.js";
 
 const REASONS = {
@@ -14,11 +13,12 @@ const REASONS = {
   returned: "Sent back",
   none: "",
 };
+// One for each person. The dashes tell their boxes apart where colours do not.
 const INKS = [
-  ["#22d3ee", "9 4"],
-  ["#a3e635", "2 4"],
-  ["#f0abfc", "12 3 2 3"],
-  ["#fdba74", "1 3"],
+  { colour: "#22d3ee", dash: "9 4" },
+  { colour: "#a3e635", dash: "2 4" },
+  { colour: "#f0abfc", dash: "12 3 2 3" },
+  { colour: "#fdba74", dash: "1 3" },
 ];
 const SCOPES = [
   ["attention", "Needs a decision"],
@@ -27,12 +27,18 @@ const SCOPES = [
   ["gold", "Gold"],
 ];
 
+const inkOf = (row) => INKS[row % INKS.length];
+
+function overlaysOf({ annotator, boxes }, row) {
+  return boxes.map(({ bbox, label }) => ({ bbox, ...inkOf(row), row, text: `${annotator}: ${label ?? ""}` }));
+}
+
 class Review {
   #query = { scope: "attention", search: "", page: 0 };
   #items = [];
-  #case = null;
+  #case = null; // the item on display, with its revisions
   #basis = null; // the revision that the editor started from
-  #wanted = null;
+  #wanted = null; // the item asked for last, so that a late reply about another is ignored
   #saving = false;
 
   constructor(root) {
@@ -82,30 +88,23 @@ class Review {
       button("Accept", "Enter", settle, { class: "rm-primary rm-grow" }),
     );
     fill(root, toolbar, this.body, this.empty);
-    whenShown(root, () => this.editor.sheet.changed || this.#load());
+    whenShown(root, () => {
+      if (!this.editor.sheet.changed) this.#load();
+    });
   }
 
+  /** Loads the list, and opens the item at `position` in it. */
   #load = reported(async (changes = {}, position = 0) => {
-    const query = (this.#query = { ...this.#query, ...changes });
+    const query = { ...this.#query, ...changes };
+    this.#query = query;
     const { items, more, waiting } = await call(`review?${new URLSearchParams(query)}`);
-    if (query !== this.#query) return;
+    if (query !== this.#query) return; // a newer load has begun
     if (!items.length && query.page) return this.#load({ page: query.page - 1 });
     this.#items = items;
     fill(this.count, `${waiting.toLocaleString()} to decide`);
-    const row = (item) =>
-      h(
-        "li",
-        { "data-pk": item.pk, onclick: () => this.editor.mayLeave() && this.#open(item.pk) },
-        h("b", null, [REASONS[item.attention], item.gold && "Gold"].filter(Boolean).join(" · ") || item.id),
-        h("span", null, item.prompt || item.question),
-      );
-    const turn = (label, by) => button(label, null, () => this.#load({ page: query.page + by }));
-    fill(
-      this.list,
-      items.map(row),
-      h("div", { class: "rm-row" }, query.page > 0 && turn("Before", -1), more && turn("More", 1)),
-    );
-    [this.body.hidden, this.empty.hidden] = [!items.length, items.length > 0];
+    this.#drawList(query.page, more);
+    this.body.hidden = items.length === 0;
+    this.empty.hidden = items.length > 0;
     if (items.length) return this.#open(items[Math.min(position, items.length - 1)].pk);
     this.#case = null;
     this.editor.close();
@@ -116,39 +115,53 @@ class Review {
     fill(this.empty, h("h2", null, "Nothing to review here"), h("p", null, advice));
   });
 
+  #drawList(page, more) {
+    const row = (item) => {
+      const onclick = () => {
+        if (this.editor.mayLeave()) this.#open(item.pk);
+      };
+      const title = joined(" · ", REASONS[item.attention], item.gold && "Gold") || item.id;
+      return h(
+        "li",
+        { "data-pk": item.pk, onclick },
+        h("b", null, title),
+        h("span", null, item.prompt || item.question),
+      );
+    };
+    const turn = (label, by) => button(label, null, () => this.#load({ page: page + by }));
+    const turns = h("div", { class: "rm-row" }, page > 0 && turn("Before", -1), more && turn("More", 1));
+    fill(this.list, this.#items.map(row), turns);
+  }
+
   #open = reported(async (pk) => {
     this.#wanted = pk;
     const found = await call(`review/${pk}`);
     if (this.#wanted !== pk) return;
     this.#case = found;
-    for (const row of this.list.children) row.toggleAttribute("aria-current", Number(row.dataset.pk) === pk);
-    this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    markRow(this.list, pk);
     const latest = found.revisions.filter((revision) => revision.latest);
     const people = latest.filter(({ kind }) => kind !== "review");
-    const overlays = people.flatMap(({ annotator, boxes }, row) => {
-      const [colour, dash] = INKS[row % INKS.length];
-      return boxes.map(({ bbox, label }) => ({ bbox, colour, dash, row, text: `${annotator}: ${label ?? ""}` }));
-    });
-    // Where verdicts differ nobody's answer is the default, so a hasty Enter settles nothing.
-    this.#basis =
-      latest.find(({ kind }) => kind === "review") ?? (found.truth && people.find(({ kind }) => kind === "answer"));
+    const overlays = people.flatMap(overlaysOf);
+    const review = latest.find(({ kind }) => kind === "review");
+    // Where verdicts differ there is no truth and so no default answer, so a hasty Enter settles nothing.
+    const agreed = found.truth && people.find(({ kind }) => kind === "answer");
+    this.#basis = review ?? agreed;
     this.editor.open(found, this.#basis, { labels: found.labels, prediction: found.prediction, overlays });
     this.gold.checked = found.gold;
-    const person = (revision, row) =>
-      h(
-        "li",
-        { style: `--colour:${INKS[row % INKS.length][0]}` },
-        h("span", { title: revision.explanation }, h("b", null, revision.annotator), ` ${describeRevision(revision)}`),
-        revision.kind === "answer" && button("Use", null, () => this.#use(revision)),
-        revision.kind !== "returned" &&
-          button(
-            "Send back",
-            null,
-            reported(() => this.#sendBack(revision.annotator)),
-          ),
-      );
-    fill(this.editor.header, h("ul", { class: "rm-people" }, people.map(person)));
+    const rows = people.map((revision, row) => this.#personRow(revision, row));
+    fill(this.editor.header, h("ul", { class: "rm-people" }, rows));
   });
+
+  #personRow(revision, row) {
+    const sendBack = reported(() => this.#sendBack(revision.annotator));
+    return h(
+      "li",
+      { style: `--colour:${inkOf(row).colour}` },
+      h("span", { title: revision.explanation }, h("b", null, revision.annotator), ` ${describeRevision(revision)}`),
+      revision.kind === "answer" && button("Use", null, () => this.#use(revision)),
+      revision.kind !== "returned" && button("Send back", null, sendBack),
+    );
+  }
 
   get #position() {
     return this.#items.findIndex(({ pk }) => pk === this.#case?.pk);
@@ -161,7 +174,7 @@ class Review {
 
   #use(revision) {
     this.#basis = revision;
-    this.editor.sheet.edit((next) => Object.assign(next, answerOf(revision)));
+    this.editor.sheet.adopt(revision);
   }
 
   #useNext() {
@@ -173,8 +186,8 @@ class Review {
     const { editor } = this;
     if (!editor.ready || this.#saving) return;
     if (editor.sheet.value.answer === null) return toast("Use somebody's answer (U), or give your own.", true);
-    const [position, { pk }] = [this.#position, this.#case];
-    const save = { ...editor.sheet.value, id: newId(), item: pk, shown_run: this.#basis?.shown_run };
+    const position = this.#position;
+    const save = { ...editor.sheet.value, id: newId(), item: this.#case.pk, shown_run: this.#basis?.shown_run };
     this.#saving = true;
     try {
       await call("review/settle", {
@@ -182,7 +195,8 @@ class Review {
         blind: Boolean(this.#basis?.blind) && !editor.sheet.changed,
         gold: this.gold.checked,
       });
-      await this.#load({}, position + (["reviewed", "gold"].includes(this.#query.scope) ? 1 : 0));
+      const staysListed = ["reviewed", "gold"].includes(this.#query.scope);
+      await this.#load({}, staysListed ? position + 1 : position);
     } finally {
       this.#saving = false;
     }

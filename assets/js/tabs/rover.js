@@ -1,43 +1,43 @@
 // The ROVER tab: each output beside its task and the judge's reasons, worst first, and a person's own ratings.
 
-import { address, call, goTo } from "../lib/api.js";
-import { button, dialog, fill, h, reported, select, setOptions, toast, whenShown } from "../lib/dom.js";
-import { JobView } from "../lib/job.js";
+import { call, goTo } from "../lib/api.js";
+import { button, fill, h, markRow, reported, select, setOptions, toast, whenShown } from "../lib/dom.js";
+import { JobView, whenStarted } from "../lib/job.js";
 import { listen } from "../lib/keys.js";
+import { casePictures, caseTexts, metricTable } from "./rover/case.js";
 
-const QUESTIONS = {
-  RP: "Is the reasoning sound?",
-  RV: "Does the picture show the right result?",
-  RA: "Does the picture follow the reasoning?",
-  VC: "Is the rest of the picture kept?",
-  IQ: "Is the picture well made?",
-  IR: "Is the intermediate picture right and useful?",
-  AL: "Does the answer follow from that picture?",
-  ACC: "Is the answer right? 5 for yes, 1 for no",
-};
+const MODES = [
+  ["rate", "Rate first, then see the judge"],
+  ["read", "Only read the judge"],
+];
 
 class Rover {
-  #runs = {};
+  #runs = {}; // each run's name, with the names of its judges
   #cases = [];
-  #case = null;
-  #wanted = null;
-  #metric = 0;
-  #ratings = Promise.resolve(); // in order, however fast they are typed
+  #case = null; // the output on display, with its task and metrics
+  #wanted = null; // the output asked for last, so that a late reply about another is ignored
+  #metric = 0; // the index of the one that the digit keys rate
+  #ratings = Promise.resolve(); // a chain, so that they are sent in order however fast they are typed
 
   constructor(root, me) {
+    const isAdmin = me.role === "admin";
+    this.body = this.#buildBody();
+    this.empty = this.#buildEmpty(isAdmin);
+    const job = new JobView("rover");
+    fill(root, job.root, this.body, this.empty);
+    whenStarted("rover", () => job.watch().then(() => this.#enter()));
+    if (isAdmin) job.watch();
+    whenShown(root, () => this.#enter());
+    this.#showView("outputs");
+  }
+
+  #buildBody() {
     const reload = () => this.#loadRun();
     this.run = select("Run", [], reload);
     this.judge = select("Judge", [], reload);
     this.against = select("Baseline", [], reload);
-    this.rating = select(
-      "Mode",
-      [
-        ["rate", "Rate first, then see the judge"],
-        ["read", "Only read the judge"],
-      ],
-      () => this.#open(this.#wanted),
-    );
-    this.views = {
+    this.mode = select("Mode", MODES, () => this.#open(this.#wanted));
+    this.viewButtons = {
       outputs: button("Outputs", null, () => this.#showView("outputs")),
       tables: button("Scores and agreement", null, () => this.#showView("tables")),
     };
@@ -49,9 +49,10 @@ class Rover {
       if (row) this.#showView("outputs").then(() => this.#open(JSON.parse(row.dataset.slice).output));
     };
     this.tables = h("div", { class: "rm-scores rm-rover-tables", hidden: true, onclick: openDisagreement });
-    const send = reported(async () =>
-      toast(`${(await call("rover/send", this.#scope)).length} outputs are in the Annotate queue.`),
-    );
+    const send = reported(async () => {
+      const items = await call("rover/send", this.#scope);
+      toast(`${items.length} outputs are in the Annotate queue.`);
+    });
     const showHelp = listen(this.outputs, [
       { keys: [..."12345"], label: "1…5", help: "Rate the marked metric", run: (digit) => this.#rate(Number(digit)) },
       {
@@ -76,40 +77,34 @@ class Rover {
       this.run,
       this.judge,
       this.against,
-      this.rating,
-      Object.values(this.views),
+      this.mode,
+      Object.values(this.viewButtons),
       h("span", { class: "rm-grow" }),
       sendButton,
       button("Keys", "?", showHelp, { class: "rm-keys" }),
     );
-    this.body = h("div", { hidden: true }, toolbar, this.outputs, this.tables);
-    const examples =
-      me.role === "admin" &&
-      button(
-        "Add the example tasks",
-        null,
-        reported(() => call("rover/examples", {}).then(() => this.#enter())),
-        { class: "rm-primary" },
-      );
+    return h("div", { hidden: true }, toolbar, this.outputs, this.tables);
+  }
+
+  #buildEmpty(isAdmin) {
+    const addExamples = reported(async () => {
+      await call("rover/examples", {});
+      await this.#enter();
+    });
     const advice =
-      "ROVER scores whether reasoning helps a model make images, and images help it reason. Add tasks and outputs below, have a VLM judge them, then check that judge here.";
-    this.empty = h(
+      "ROVER scores whether reasoning helps a model make images, and images help it reason. " +
+      "Add tasks and outputs below, have a VLM judge them, then check that judge here.";
+    return h(
       "div",
       { class: "rm-empty", hidden: true },
       h("h2", null, "There are no ROVER outputs yet"),
       h("p", null, advice),
-      examples,
+      isAdmin && button("Add the example tasks", null, addExamples, { class: "rm-primary" }),
     );
-    const job = new JobView("rover");
-    fill(root, job.root, this.body, this.empty);
-    addEventListener("redmark:job", ({ detail }) => detail === "rover" && job.watch().then(() => this.#enter()));
-    if (me.role === "admin") job.watch();
-    whenShown(root, () => this.#enter());
-    this.#showView("outputs");
   }
 
   get #isRating() {
-    return this.rating.value === "rate";
+    return this.mode.value === "rate";
   }
 
   get #scope() {
@@ -119,51 +114,48 @@ class Rover {
   #enter = reported(async () => {
     this.#runs = await call("rover/runs");
     const names = Object.keys(this.#runs);
-    [this.body.hidden, this.empty.hidden] = [!names.length, names.length > 0];
-    setOptions(
-      this.run,
-      names.map((name) => [name]),
-    );
+    this.body.hidden = names.length === 0;
+    this.empty.hidden = names.length > 0;
+    setOptions(this.run, names);
     setOptions(this.against, [["", "No baseline"], ...names.map((name) => [name, `against ${name}`])]);
     if (names.length) await this.#loadRun();
   });
 
   #loadRun = reported(async () => {
     const judges = this.#runs[this.run.value];
-    setOptions(this.judge, judges.length ? judges.map((name) => [name]) : [["", "Not judged yet"]]);
+    setOptions(this.judge, judges.length ? judges : [["", "Not judged yet"]]);
     const { html, cases } = await call("rover/overview", { ...this.#scope, against: this.against.value || null });
     this.tables.innerHTML = html; // the server's template has escaped every value
     this.#cases = cases;
-    fill(
-      this.list,
-      cases.map(({ pk, id, prompt }) =>
-        h("li", { "data-pk": pk, onclick: () => this.#open(pk) }, h("b", null, id), h("span", null, prompt)),
-      ),
-    );
+    const row = ({ pk, id, prompt }) =>
+      h("li", { "data-pk": pk, onclick: () => this.#open(pk) }, h("b", null, id), h("span", null, prompt));
+    fill(this.list, cases.map(row));
     await this.#open(cases.some(({ pk }) => pk === this.#wanted) ? this.#wanted : cases[0].pk);
   });
 
   async #showView(name) {
-    for (const [view, element] of Object.entries(this.views)) {
-      element.setAttribute("aria-pressed", view === name);
-      this[view].hidden = view !== name;
-    }
-    if (name === "tables") await this.#ratings.then(() => this.#loadRun());
+    for (const [view, element] of Object.entries(this.viewButtons)) element.setAttribute("aria-pressed", view === name);
+    this.outputs.hidden = name !== "outputs";
+    this.tables.hidden = name !== "tables";
+    if (name !== "tables") return;
+    await this.#ratings; // the tables must count the ones still on their way
+    await this.#loadRun();
   }
 
   #open = reported(async (output) => {
-    [this.#wanted, this.#case] = [output, null];
+    this.#wanted = output;
+    this.#case = null;
     await this.#ratings;
     const found = await call("rover/case", { ...this.#scope, output, rating: this.#isRating });
     if (this.#wanted !== output) return;
     this.#case = found;
-    for (const row of this.list.children) row.toggleAttribute("aria-current", Number(row.dataset.pk) === output);
-    this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    markRow(this.list, output);
     this.#mark(found.metrics.findIndex(({ mine }) => !mine));
   });
 
   #step(by) {
-    const next = this.#cases[this.#cases.findIndex(({ pk }) => pk === this.#wanted) + by];
+    const position = this.#cases.findIndex(({ pk }) => pk === this.#wanted);
+    const next = this.#cases[position + by];
     if (next) this.#open(next.pk);
   }
 
@@ -179,78 +171,38 @@ class Rover {
       return toast("A rating counts only if it comes before the judge's: choose “Rate first”.", true);
     const request = { ...this.#scope, output: this.#case.pk, metric: this.#case.metrics[index].metric, score };
     this.#mark(index + 1);
-    this.#ratings = this.#ratings.then(
-      reported(async () => {
-        const rated = await call("rover/rate", request);
-        if (this.#case?.pk !== rated.pk) return;
-        this.#case = rated;
-        this.#draw();
-      }),
-    );
+    this.#ratings = this.#ratings.then(() => this.#sendRating(request));
   }
+
+  #sendRating = reported(async (request) => {
+    const rated = await call("rover/rate", request);
+    if (this.#case?.pk !== rated.pk) return;
+    this.#case = rated;
+    this.#draw();
+  });
+
+  /** Makes an item of the output, and queues it for annotation or opens it in Refine. */
+  #makeItem = reported(async (output, { toQueue }) => {
+    const [item] = await call("rover/send", { ...this.#scope, output, to_queue: toQueue });
+    if (toQueue) toast(`It is in the Annotate queue as ${item}.`);
+    else goTo("refine", { item });
+  });
 
   #draw() {
     const { pk, task, output, metrics } = this.#case;
-    const picture = (name, caption) => {
-      const image = () => h("img", { src: address(`images/${name}`), alt: caption });
-      return name && h("figure", { onclick: () => dialog(caption, image()) }, image(), h("figcaption", null, caption));
-    };
-    const changed = output.changed === null ? "" : `: ${Math.round(100 * output.changed)}% of the pixels changed`;
-    const pictures = [
-      task.images.map((name) => picture(name, "Input")),
-      picture(output.image, `Output${changed}`),
-      picture(task.target_image, "Target"),
+    const prompt = h("p", { class: "rm-prompt rm-grow" }, task.prompt);
+    const actions = output.image && [
+      button("To Annotate", null, () => this.#makeItem(pk, { toQueue: true })),
+      button("To Refine", null, () => this.#makeItem(pk, { toQueue: false })),
     ];
-    const texts = [
-      ["Expected", task.target_description || task.answer],
-      ["Reasoning", output.reasoning],
-      ["Answer", output.answer],
-      ["Failed", output.error],
-    ];
-    const row = ({ metric, mine, hidden, score, reason }, index) =>
-      h(
-        "tr",
-        { "aria-current": this.#isRating && index === this.#metric && "true" },
-        h("th", null, h("b", null, metric), ` ${QUESTIONS[metric]}`),
-        h(
-          "td",
-          null,
-          [1, 2, 3, 4, 5].map((value) =>
-            button(value, null, () => this.#rate(value, index), { "aria-pressed": String(value === mine) }),
-          ),
-        ),
-        h(
-          "td",
-          null,
-          hidden
-            ? h("span", { class: "rm-muted" }, "Shown once you have rated")
-            : reason === null
-              ? "Not judged"
-              : [h("b", null, `Judge: ${score ?? "missing"}`), ` ${reason}`],
-        ),
-      );
-    const bridge = (toQueue) =>
-      reported(async () => {
-        const [item] = await call("rover/send", { ...this.#scope, output: pk, to_queue: toQueue });
-        if (toQueue) toast(`It is in the Annotate queue as ${item}.`);
-        else goTo("refine", { item });
-      });
+    const marked = this.#isRating ? this.#metric : null;
     this.detail.dataset.task = task.id;
     fill(
       this.detail,
-      h(
-        "div",
-        { class: "rm-row" },
-        h("p", { class: "rm-prompt rm-grow" }, task.prompt),
-        output.image && [button("To Annotate", null, bridge(true)), button("To Refine", null, bridge(false))],
-      ),
-      h("div", { class: "rm-rover-pictures" }, pictures),
-      h(
-        "div",
-        { class: "rm-rover-texts" },
-        texts.map(([title, text]) => text && h("p", null, h("b", null, `${title}: `), text)),
-      ),
-      h("table", { class: "rm-table rm-text" }, metrics.map(row)),
+      h("div", { class: "rm-row" }, prompt, actions),
+      casePictures(task, output),
+      caseTexts(task, output),
+      metricTable(metrics, marked, (score, index) => this.#rate(score, index)),
     );
   }
 }

@@ -2,11 +2,15 @@
 
 import { goTo } from "../lib/api.js";
 import { button, fill, h, isShown } from "../lib/dom.js";
-import { follow, JobView } from "../lib/job.js";
+import { follow, JobView, whenStarted } from "../lib/job.js";
+
+const JOB = "train";
+const POLL_MS = 1000;
 
 export function mount(root) {
-  const view = new JobView("train");
-  const [plots, ending] = [h("div", { class: "rm-plots rm-large" }), h("div")];
+  const view = new JobView(JOB);
+  const plots = h("div", { class: "rm-plots rm-large" });
+  const ending = h("div");
   const hint = h(
     "p",
     { class: "rm-note" },
@@ -19,15 +23,13 @@ export function mount(root) {
     view.show(job);
     hint.hidden = Boolean(job);
     plots.innerHTML = job?.data?.html ?? ""; // the server's template has escaped every value
-    fill(
-      ending,
-      job?.data?.runs &&
-        button("Compare before and after", null, () => compare(job.data.runs), { class: "rm-primary" }),
-    );
+    const runs = job?.data?.runs;
+    fill(ending, runs && button("Compare before and after", null, () => compare(runs), { class: "rm-primary" }));
   }
-  follow("train", show, 1000);
-  addEventListener("redmark:job", async ({ detail }) => {
-    const runs = detail === "train" && (await follow("train", show, 1000))?.data?.runs;
+  follow(JOB, show, POLL_MS); // one that was started before this page was opened
+  whenStarted(JOB, async () => {
+    const job = await follow(JOB, show, POLL_MS);
+    const runs = job?.data?.runs;
     if (runs && isShown(root)) compare(runs);
   });
 }

@@ -1,28 +1,42 @@
 // One scored item in full, where its annotation can be corrected.
 
-import { describeVerdict, Editor, showReasoning } from "../../editor/editor.js";
+import { Editor } from "../../editor/editor.js";
+import { describeVerdict, showReasoning } from "../../editor/verdicts.js";
 import { call, goTo, newId } from "../../lib/api.js";
 import { ask, button, fill, h, reported, toast } from "../../lib/dom.js";
 import { listen } from "../../lib/keys.js";
+import { OUTCOMES } from "./gallery.js";
 
-export const OUTCOMES = {
-  right_pass: "Right pass",
-  located: "Right and located",
-  right_fail: "Right, no box to find",
-  misplaced: "Right verdict, wrong place",
-  false_pass: "False pass",
-  false_alarm: "False alarm",
-  no_answer: "No answer",
-};
-const INKS = ["#ff8a8a", "#60a5fa"];
+const INKS = ["#ff8a8a", "#60a5fa"]; // the run, and the one that it is compared with
+
+function overlaysOf({ boxes, ious, run }, row) {
+  return boxes.map(({ bbox, label }, index) => {
+    const overlap = index in ious ? ` IoU ${ious[index].toFixed(2)}` : "";
+    return { bbox, row, colour: INKS[row], text: `${run}: ${label ?? ""}${overlap}` };
+  });
+}
+
+function otherRunNote(prediction) {
+  const why = button("Why", null, () => showReasoning(prediction));
+  return h("p", null, `${prediction.run}: ${describeVerdict(prediction)} `, why);
+}
+
+function describeItem({ truth, meta, tags }) {
+  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  const fields = Object.entries(meta).map(([key, value]) => `${key}=${asText(value)}`);
+  return [`Truth by ${truth.annotator}`, ...fields, ...tags.map((tag) => `#${tag}`)].join(" · ");
+}
 
 export class Detail {
   tile = null;
 
   /** `gallery` has `step(by)`, `leave()` and `corrected()`. */
   constructor(labels, gallery) {
-    Object.assign(this, { labels, gallery });
-    this.editor = new Editor("inspect-editor", () => (this.save.disabled = !this.editor.sheet.changed));
+    this.labels = labels;
+    this.gallery = gallery;
+    this.editor = new Editor("inspect-editor", () => {
+      this.save.disabled = !this.editor.sheet.changed;
+    });
     this.title = h("b", { class: "rm-grow" });
     this.save = button("Save correction", "Enter", () => this.#save(), { class: "rm-primary rm-grow" });
     const step = (by) => this.editor.mayLeave() && gallery.step(by);
@@ -65,45 +79,26 @@ export class Detail {
   show(tile) {
     this.tile = tile;
     const predictions = tile.predictions.filter(Boolean);
-    const overlays = predictions.flatMap(({ boxes, ious, run }, row) =>
-      boxes.map(({ bbox, label }, index) => ({
-        bbox,
-        row,
-        colour: INKS[row],
-        text: `${run}: ${label ?? ""}${index in ious ? ` IoU ${ious[index].toFixed(2)}` : ""}`,
-      })),
-    );
-    this.editor.open(tile, tile.truth, { labels: this.labels, prediction: predictions[0], overlays });
+    const overlays = predictions.flatMap(overlaysOf);
+    const [prediction, other] = predictions;
+    this.editor.open(tile, tile.truth, { labels: this.labels, prediction, overlays });
     this.editor.sheet.select(null);
     this.save.disabled = true;
-    fill(this.title, `${tile.id}: ${OUTCOMES[predictions[0].outcome]}`);
-    const other =
-      predictions[1] &&
-      h(
-        "p",
-        null,
-        `${predictions[1].run}: ${describeVerdict(predictions[1])} `,
-        button("Why", null, () => showReasoning(predictions[1])),
-      );
-    const facts = [
-      `Truth by ${tile.truth.annotator}`,
-      ...Object.entries(tile.meta).map(
-        ([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`,
-      ),
-      ...tile.tags.map((tag) => `#${tag}`),
-    ];
-    fill(this.editor.header, other, h("p", { class: "rm-muted" }, facts.join(" · ")));
+    fill(this.title, `${tile.id}: ${OUTCOMES[prediction.outcome]}`);
+    fill(this.editor.header, other && otherRunNote(other), h("p", { class: "rm-muted" }, describeItem(tile)));
   }
 
   #save = reported(async () => {
-    const [{ sheet }, { tile }] = [this.editor, this];
+    const { tile } = this;
+    const { sheet } = this.editor;
     if (!sheet.changed) return;
     if (sheet.value.answer === null) return toast("Give a verdict or draw a box first.", true);
     // It was made with this run's prediction in view, and the scores say so.
     await call("review/settle", {
       save: { ...sheet.value, id: newId(), item: tile.pk, shown_run: tile.predictions[0].run },
     });
-    sheet.initial = tile.truth = { ...tile.truth, ...sheet.value };
+    tile.truth = { ...tile.truth, ...sheet.value };
+    sheet.initial = tile.truth;
     this.show(tile);
     toast("Saved as the reviewed truth.");
     this.gallery.corrected();
@@ -114,10 +109,9 @@ export class Detail {
     const typed = await ask("Tags to add or remove, with spaces between", tile.tags);
     if (!typed) return;
     const named = typed.split(/[\s,#]+/).filter(Boolean);
-    const tags = [
-      ...tile.tags.filter((tag) => !named.includes(tag)),
-      ...named.filter((tag) => !tile.tags.includes(tag)),
-    ];
+    const kept = tile.tags.filter((tag) => !named.includes(tag));
+    const added = named.filter((tag) => !tile.tags.includes(tag));
+    const tags = [...kept, ...added];
     await call("inspect/tags", { item: tile.pk, tags });
     tile.tags = tags;
     if (!this.editor.sheet.changed) this.show(tile);

@@ -9,34 +9,24 @@ const captioned = (caption, content) => h("figure", null, content, h("figcaption
 
 /** What the generator is given for one edit and, once there is one, what it gave back. */
 export function editPictures(edit, image, size) {
-  const window = rectangle(edit.window);
-  const through = (...content) =>
-    svg(
-      "svg",
-      {
-        viewBox: `${window.x} ${window.y} ${window.width} ${window.height}`,
-        style: `aspect-ratio:${window.width / window.height}`,
-      },
-      content,
-    );
+  const crop = rectangle(edit.window);
+  const viewBox = `${crop.x} ${crop.y} ${crop.width} ${crop.height}`;
+  const cropped = (...content) => svg("svg", { viewBox, style: `aspect-ratio:${crop.width / crop.height}` }, content);
+  const original = cropped(svg("image", { href: source(image), width: size[0], height: size[1] }));
+  const mask = cropped(svg("rect", { ...crop, fill: "#000" }), svg("rect", rectangle(edit.region, { fill: "#fff" })));
+  const patch = edit.patch ? h("img", { src: source(edit.patch), alt: "Patch" }) : cropped();
   return h(
     "div",
     { class: "rm-edit-pictures" },
-    captioned(
-      edit.errors.length ? "Crop" : "The whole image",
-      through(svg("image", { href: source(image), width: size[0], height: size[1] })),
-    ),
-    captioned(
-      "Mask",
-      through(svg("rect", { ...window, fill: "#000" }), svg("rect", rectangle(edit.region, { fill: "#fff" }))),
-    ),
-    captioned("Patch", edit.patch ? h("img", { src: source(edit.patch), alt: "Patch" }) : through()),
+    captioned(edit.errors.length ? "Crop" : "The whole image", original),
+    captioned("Mask", mask),
+    captioned("Patch", patch),
   );
 }
 
 /** It starts at the middle of `region`, where the two differ. */
 export function slider(before, after, [width, height], region = [0, 0, width, height]) {
-  const start = Math.round((50 * (region[0] + region[2])) / width);
+  const start = Math.round((50 * (region[0] + region[2])) / width); // per cent of the width
   const front = h("img", { src: source(before), alt: "Before" });
   const oninput = () => frame.style.setProperty("--at", `${range.value}%`);
   const range = h("input", {
@@ -58,34 +48,45 @@ export function slider(before, after, [width, height], region = [0, 0, width, he
   return captioned("Before on the left, after on the right. Drag across it.", frame);
 }
 
+async function pixelsOf(name, context) {
+  const response = await fetch(source(name));
+  const bitmap = await createImageBitmap(await response.blob(), { colorSpaceConversion: "none" });
+  context.drawImage(bitmap, 0, 0);
+  return context.getImageData(0, 0, context.canvas.width, context.canvas.height);
+}
+
+/** Paints the RGBA pixels that differ in yellow to red, and the rest in a dim grey. Returns how many differ. */
+function paintChanges(pixels, old, tolerance) {
+  let changed = 0;
+  for (let at = 0; at < pixels.length; at += 4) {
+    const red = pixels[at];
+    const green = pixels[at + 1];
+    const blue = pixels[at + 2];
+    const gap = Math.max(Math.abs(red - old[at]), Math.abs(green - old[at + 1]), Math.abs(blue - old[at + 2]));
+    if (gap > tolerance) {
+      changed++;
+      pixels[at] = 255;
+      pixels[at + 1] = 220 - Math.min(3 * gap, 220);
+      pixels[at + 2] = 0;
+    } else {
+      const grey = (red + green + blue) / 9; // a third of its brightness
+      pixels[at] = grey;
+      pixels[at + 1] = grey;
+      pixels[at + 2] = grey;
+    }
+  }
+  return changed;
+}
+
 export async function changeMap(before, after, [width, height]) {
   const canvas = h("canvas", { width, height, class: "rm-changes" });
   const context = canvas.getContext("2d", { willReadFrequently: true });
-  const pixels = async (name) => {
-    context.drawImage(
-      await createImageBitmap(await (await fetch(source(name))).blob(), { colorSpaceConversion: "none" }),
-      0,
-      0,
-    );
-    return context.getImageData(0, 0, width, height);
-  };
-  const [old, now] = [(await pixels(before)).data, await pixels(after)];
-  let changed = 0;
-  for (let at = 0, { data } = now; at < data.length; at += 4) {
-    const gap = Math.max(
-      Math.abs(data[at] - old[at]),
-      Math.abs(data[at + 1] - old[at + 1]),
-      Math.abs(data[at + 2] - old[at + 2]),
-    );
-    const dim = (data[at] + data[at + 1] + data[at + 2]) / 9;
-    // A browser's JPEG decoder can differ from the server's by a level or two.
-    const differs = gap > (before.endsWith(".png") ? 0 : 3);
-    changed += differs;
-    [data[at], data[at + 1], data[at + 2]] = differs ? [255, 220 - Math.min(3 * gap, 220), 0] : [dim, dim, dim];
-  }
-  context.putImageData(now, 0, 0);
-  return captioned(
-    `${((100 * changed) / (width * height)).toFixed(1)}% of the pixels changed. Red is a large change, yellow a small one.`,
-    canvas,
-  );
+  const old = await pixelsOf(before, context);
+  const map = await pixelsOf(after, context);
+  // A browser's JPEG decoder can differ from the server's by a level or two.
+  const tolerance = before.endsWith(".png") ? 0 : 3;
+  const changed = paintChanges(map.data, old.data, tolerance);
+  context.putImageData(map, 0, 0);
+  const percent = ((100 * changed) / (width * height)).toFixed(1);
+  return captioned(`${percent}% of the pixels changed. Red is a large change, yellow a small one.`, canvas);
 }

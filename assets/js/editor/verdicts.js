@@ -1,0 +1,51 @@
+// Verdicts and revisions in words, and the dialogs that show them in full.
+
+import { button, clock, dialog, h, joined } from "../lib/dom.js";
+
+function describeAnswer({ answer, boxes, status }) {
+  if (answer === null) return status ? `no answer (${status})` : "no answer";
+  if (answer) return "matches";
+  if (boxes.length === 0) return "wrong as a whole";
+  return boxes.length === 1 ? "1 error" : `${boxes.length} errors`;
+}
+
+export function describeVerdict(verdict) {
+  const words = describeAnswer(verdict);
+  return verdict.p_false == null ? words : `${words}, p_false ${verdict.p_false.toFixed(2)}`;
+}
+
+export function verdictClass(verdict) {
+  if (verdict?.answer == null) return "rm-unsure";
+  return verdict.answer ? "rm-pass" : "rm-fail";
+}
+
+export function showReasoning(verdict) {
+  const texts = { Explanation: verdict.explanation, Reasoning: verdict.reasoning, "Raw reply": verdict.raw };
+  const sections = Object.entries(texts)
+    .filter(([, text]) => text)
+    .map(([title, text]) => [h("h3", null, title), h("pre", null, text)]);
+  dialog(`The verifier: ${describeVerdict(verdict)}`, sections.length ? sections : "It gave no reasons.");
+}
+
+export function describeRevision(revision) {
+  if (revision.kind === "skip") return `skipped: ${revision.comment || "no reason given"}`;
+  if (revision.kind === "returned") return `sent back by ${revision.reviewer}: ${revision.comment}`;
+  if (revision.kind === "review") return `reviewed: ${describeVerdict(revision)}`;
+  return describeVerdict(revision);
+}
+
+/** Lists an item's revisions, any of which can be put back in the editor. */
+export function showRevisions(revisions, editor) {
+  const restore = (revision) => {
+    editor.sheet.adopt(revision);
+    box.close();
+  };
+  const row = (revision) => {
+    const summary = joined(" · ", clock(revision.created_at), revision.annotator, describeRevision(revision));
+    const restoreButton = revision.answer != null && button("Restore", null, () => restore(revision));
+    return h("li", null, h("span", null, summary), restoreButton);
+  };
+  const list = h("ul", { class: "rm-listing" }, revisions.toReversed().map(row));
+  const note = h("p", { class: "rm-muted" }, "Saving a restored revision adds a new one. None is ever removed.");
+  const box = dialog("Revisions", revisions.length ? [list, note] : "This item has none yet.");
+}
