@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint format
+.PHONY: run test test-fast lint format
 
 # Pass options as in: make run ARGS="--port 8000"
 run: $(VENV)/.installed
@@ -11,6 +11,11 @@ run: $(VENV)/.installed
 test: lint
 	node --test tests/js/*.test.js
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# Without the lint, a browser, PostgreSQL or model weights.
+test-fast: $(VENV)/.developing node_modules/.installed
+	node --test tests/js/*.test.js
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q -m "not slow" $(ARGS)
 
 lint: $(VENV)/.developing node_modules/.installed
 	$(BIN)/ruff check .

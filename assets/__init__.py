@@ -1,8 +1,7 @@
 """The editor's scripts and styles, the report templates and the example set."""
 
+from importlib.resources import files
 from pathlib import Path
 
-import redmark
-
 ASSETS = Path(__file__).parent
-PACKAGE = Path(redmark.__file__).resolve().parent  # beside ASSETS in a checkout, and around it when installed
+PACKAGE = Path(str(files("redmark"))).resolve()  # beside ASSETS in a checkout, and around it when installed

@@ -79,7 +79,7 @@ def painting(scratch):
             ) as run,
         ):
             workspace.configure(shown_run="base")
-            servers.wait_for(lambda: workspace.status()["runs"].get("r"), 300)
+            servers.wait_for(lambda: workspace.status().runs.get("r"), 300)
             beside = paint_times(page)
             run.kill()
         report("paint, beside redmark verify", **beside, of_idle=beside["p50"] / idle["p50"])
@@ -104,7 +104,7 @@ def saving(scratch, annotators=32, seconds=20):
         with timed() as watch, ThreadPoolExecutor(annotators) as pool:
             given = Counter(pk for pks in pool.map(work, clients) for pk in pks)
         saves = sum(len(client.acknowledged) for client in clients)
-        assert saves == workspace.status()["annotations"]
+        assert saves == workspace.status().annotations
     report("saves", per_second=saves / watch.seconds, handed_out_twice=sum(count > 1 for count in given.values()))
     return saves / watch.seconds
 

@@ -14,14 +14,14 @@ from PIL import Image, ImageOps
 from benchmarks.common import report, timed
 from redmark.models.metrics import best_iou
 from redmark.models.progress import Progress
-from redmark.models.refine.loop import query_for_step
+from redmark.models.refine.stages import query_for_step
 from redmark.models.refine.trace import LoopSettings
 from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.importing.sources import Source
-from redmark.storage.records import read_records
+from redmark.storage.rows import read_records
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
-from redmark.studio.workflows import refining, transfer
+from redmark.studio.workflows import importing, refining
 
 SURE, STILL_THERE = 1.0, -1.5  # log-odds: a detection that counts before, and one that suffices after
 TILE = (240, 180)
@@ -45,7 +45,7 @@ def lost_objects(detector, trace, images):
 def main(source, out):
     host, progress, tally, pairs = ModelHost("checklist", "retouch"), Progress(), Counter(), []
     with Workspace(out / "workspace") as workspace, timed() as watch:
-        transfer.import_source(workspace, Source(source, ReadOptions()), progress)
+        importing.import_source(workspace, Source(source, ReadOptions()), progress)
         with workspace.read() as connection:
             chosen = [
                 item

@@ -14,15 +14,17 @@ from pathlib import Path
 import openai
 
 from benchmarks.common import delayed_endpoint, make_images, report, timed, write_records
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, VerifierOptions
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.chat import Message, Sampling
 from redmark.models.vlm.endpoint import data_url
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
-from redmark.studio.workflows import transfer
-from redmark.studio.workflows.verifying import run_verifier
+from redmark.studio.workflows import exporting
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.predicting import run_verifier
 from tests.support.data import load
 
 TOKENS = 100
@@ -44,8 +46,8 @@ QWEN3_VL_8B = {
 def local(chat, folder, count, alone):
     """Neither model follows the reply format untrained, so both sides are held to the same reply lengths."""
     make_images(folder, 2 * count + 1)
-    dialect, chat.stop_ids = transfer.dialect_for(None, VerifierOptions()), set()
-    pictures = [Picture.stored(folder / f"{index}.png") for index in range(2 * count + 1)]
+    dialect, chat.stop_ids = exporting.dialect_for(None, VerifierOptions()), set()
+    pictures = [Picture.from_file(folder / f"{index}.png") for index in range(2 * count + 1)]
     messages = [
         Message([(one, one.size)], dialect.request("judge", "a heron beside " + "two green bicycles, " * (1 + i % 3)))
         for i, one in enumerate(pictures)
@@ -101,17 +103,16 @@ def endpoint(folder, count=800, lanes=16):
         client = openai.OpenAI(api_key="no-key")
 
         def bare(index):
-            url = data_url(Picture.stored(folder / "images" / f"{index % 200}.png", (1024, 1024)), (1024, 1024))
+            url = data_url(Picture.from_file(folder / "images" / f"{index % 200}.png"), (1024, 1024))
             content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "Does it match?"}]
             client.chat.completions.create(model="qwen3-vl", messages=[{"role": "user", "content": content}])
 
         with timed() as theirs, ThreadPoolExecutor(lanes) as pool:
             list(pool.map(bare, range(count)))
+        models = ModelChoice.of(workspace, ModelHost(), "openai:qwen3-vl", VerifierOptions(concurrency=lanes))
         with timed() as ours:
-            result = run_verifier(
-                workspace, ModelHost(), "r", "openai:qwen3-vl", VerifierOptions(concurrency=lanes), Progress()
-            )
-    assert result["pass"] == count
+            result = run_verifier(workspace, models, "r", Progress())
+    assert result.passed == count
     report(
         "endpoint", per_second=count / ours.seconds, bare=count / theirs.seconds, ratio=theirs.seconds / ours.seconds
     )

@@ -1,7 +1,6 @@
 """Any image file as the one picture that people and models both see: upright, opaque, 8-bit sRGB."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +14,6 @@ MAX_FILE_BYTES = 256 * 2**20
 BROWSER_FORMATS = {"PNG": "png", "JPEG": "jpg", "WEBP": "webp"}
 # Left out: formats that Pillow hands to another program, such as EPS.
 FORMATS = (*BROWSER_FORMATS, "AVIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "TGA", "ICO", "PSD", "QOI")
-
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS refuses these
 
 
 def read_bytes(path: Path) -> bytes:

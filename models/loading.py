@@ -1,20 +1,26 @@
 """What goes around loading any model."""
 
-import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from redmark.models.errors import ModelUnavailable, RedmarkError, Stopped, describe, is_out_of_memory
+
+_RECHECK_SECONDS = 60
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turns whatever loading a model raises into one sentence."""
-    if not Path(name).expanduser().is_dir():
-        _use_cache_if_offline()
+    # Building a model draws random weights first, which would move the random stream of a program that imports us.
+    torch = sys.modules.get("torch")
     try:
-        yield
+        with torch.random.fork_rng(devices=[]) if torch else nullcontext():
+            yield
     except (RedmarkError, Stopped):
         raise
     except Exception as error:
@@ -22,16 +28,26 @@ def loading(name: str) -> Iterator[None]:
         raise ModelUnavailable(f'The model "{name}" would not load: {cause.rstrip(".")}.') from error
 
 
-def _use_cache_if_offline() -> None:
+def from_pretrained(kind: Any, spec: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, which goes straight to the cache where there is no network."""
+    return kind.from_pretrained(spec, local_files_only=is_offline(spec), **options)
+
+
+def is_offline(spec: str) -> bool:
     """With no network, the Hub's client would retry each cached file for half a minute before it used it."""
+    return not Path(spec).expanduser().is_dir() and not _hub_answers(int(time.monotonic() // _RECHECK_SECONDS))
+
+
+@lru_cache(maxsize=1)
+def _hub_answers(_period: int) -> bool:
+    """Asked once a period, since one model takes several calls."""
     from huggingface_hub import constants, get_session
 
-    if "HF_HUB_OFFLINE" not in os.environ:
-        constants.HF_HUB_OFFLINE = False
-        try:
-            get_session().head(constants.ENDPOINT, timeout=5)
-        except Exception:  # any reply will do, so this is the lack of one
-            constants.HF_HUB_OFFLINE = True
+    try:
+        get_session().head(constants.ENDPOINT, timeout=5)
+    except Exception:  # any reply will do, so this is the lack of one
+        return False
+    return True
 
 
 def _load_cause(error: BaseException) -> str:

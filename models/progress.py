@@ -15,9 +15,12 @@ class Progress:
     total: float = 0  # 0 where unknown
     reply: str = ""  # a model's words so far
     streaming: bool = False  # somebody is watching `reply`
+    loading: str = ""  # the model that is being loaded, if any
+    stops_cleanly: bool = False  # a stop will first save what has been done, so it is worth waiting for
     stopping: bool = False
     parent: "Progress | None" = None
-    _since: tuple[float, float] = (0, 0)  # when this message began, and how much was done by then
+    _began_at: float = 0  # when this message began
+    _done_before: float = 0  # how much was done by then
     _seconds_each: float = 0
 
     def check(self) -> None:
@@ -35,21 +38,32 @@ class Progress:
     def update(self, message: str, done: float = 0, total: float = 0) -> None:
         self.check()
         if message != self.message or done < self.done:
-            self._since, self._seconds_each = (time.monotonic(), done), 0
+            self._began_at = time.monotonic()
+            self._done_before = done
+            self._seconds_each = 0
+            self.loading = ""
         elif done > self.done:
-            self._seconds_each = (time.monotonic() - self._since[0]) / (done - self._since[1])
-        self.message, self.done, self.total = message, done, total
+            self._seconds_each = (time.monotonic() - self._began_at) / (done - self._done_before)
+        self.message = message
+        self.done = done
+        self.total = total
+
+    def start_loading(self, model: str) -> None:
+        self.update(f"Loading {model}")
+        self.loading = model
 
     def __str__(self) -> str:
         """Such as "Verifying: 40 of 242, 3 min left"."""
         if not self.total:
             return f"{self.message}: {self.done:,.0f}" if self.done else self.message
-        left = self._seconds_each * (self.total - self.done)
-        time_left = (
-            f", {left / 3600:.1f} h left"
-            if left > 5400
-            else f", {left / 60:.0f} min left"
-            if left > 90
-            else f", {left:.0f} s left"
-        )
-        return f"{self.message}: {self.done:,.0f} of {self.total:,.0f}{time_left if left >= 1 else ''}"
+        count = f"{self.message}: {self.done:,.0f} of {self.total:,.0f}"
+        seconds_left = self._seconds_each * (self.total - self.done)
+        return f"{count}, {_duration(seconds_left)} left" if seconds_left >= 1 else count
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 5400:
+        return f"{seconds / 3600:.1f} h"
+    if seconds > 90:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s"

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import cycle, islice
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 T = TypeVar("T")
 Interval = tuple[float, float]
@@ -48,37 +50,56 @@ def mcnemar(fixed: int, broken: int) -> float:
     return min(1.0, 2 * float(bdtr(min(fixed, broken), fixed + broken, 0.5))) if fixed + broken else 1.0
 
 
-def confidence_curves(rows: Sequence[Sequence[float]], bins: int = 10) -> dict[str, Any]:
+class CalibrationBin(BaseModel):
+    bin: int
+    n: int
+    p_false: float  # the mean that was claimed
+    share_false: float  # the share that was found
+
+
+class ConfidenceCurves(BaseModel):
+    n_confidence: int
+    calibration: list[CalibrationBin]
+    ece: float | None
+    auc: float | None = None
+    auc_ci: Interval | None = None
+    roc: list[tuple[float, float]] = []
+
+
+def confidence_curves(rows: Sequence[Sequence[float]], bins: int = 10) -> ConfidenceCurves:
     """AUC, ROC and calibration, from rows of (p_false, bad images, good images) in rising order of p_false."""
     import numpy as np
 
-    p, bad, good = np.array(rows, float).reshape(-1, 3).T
+    p_false, bad, good = np.array(rows, float).reshape(-1, 3).T
     count = bad + good
-    which = np.minimum((p * bins + 1e-9).astype(int), bins - 1)
-    sizes, claimed, found = (np.bincount(which, weights, bins) for weights in (count, p * count, bad))
-    result: dict[str, Any] = {
-        "n_confidence": int(count.sum()),
-        "calibration": [
-            {"bin": i, "n": int(n), "p_false": float(claimed[i] / n), "share_false": float(found[i] / n)}
-            for i, n in enumerate(sizes)
+    bin_of = np.minimum((p_false * bins + 1e-9).astype(int), bins - 1)
+    sizes = np.bincount(bin_of, count, bins)
+    claimed = np.bincount(bin_of, p_false * count, bins)
+    found = np.bincount(bin_of, bad, bins)
+    curves = ConfidenceCurves(
+        n_confidence=int(count.sum()),
+        calibration=[
+            CalibrationBin(bin=index, n=int(n), p_false=claimed[index] / n, share_false=found[index] / n)
+            for index, n in enumerate(sizes)
             if n
         ],
-        "ece": share(float(np.abs(claimed - found).sum()), float(count.sum())),
-        "auc": None,
-        "auc_ci": None,
-        "roc": [],
-    }
-    if bad.sum() and good.sum():
-        # DeLong: how each bad image ranks among the good ones, and the reverse. Ties count half.
-        beaten = (np.cumsum(good) - good / 2) / good.sum()
-        beaten_by = 1 - (np.cumsum(bad) - bad / 2) / bad.sum()
-        auc = result["auc"] = float(np.average(beaten, weights=bad))
-        if min(bad.sum(), good.sum()) > 1:
-            variance = sum(
-                float(np.average((ranks - auc) ** 2, weights=n) / (n.sum() - 1))
-                for ranks, n in ((beaten, bad), (beaten_by, good))
-            )
-            result["auc_ci"] = max(auc - Z95 * math.sqrt(variance), 0), min(auc + Z95 * math.sqrt(variance), 1)
-        curve = np.stack([np.cumsum(n[::-1]) / n.sum() for n in (good, bad)], 1)
-        result["roc"] = [[0, 0], *curve[np.unique(np.linspace(0, len(curve) - 1, 100).astype(int))].round(4).tolist()]
-    return result
+        ece=share(float(np.abs(claimed - found).sum()), float(count.sum())),
+    )
+    if not (bad.sum() and good.sum()):
+        return curves
+
+    # DeLong: how each bad image ranks among the good ones, and the reverse. Ties count half.
+    beaten = (np.cumsum(good) - good / 2) / good.sum()
+    beaten_by = 1 - (np.cumsum(bad) - bad / 2) / bad.sum()
+    auc = curves.auc = float(np.average(beaten, weights=bad))
+    if min(bad.sum(), good.sum()) > 1:
+        variance = sum(
+            float(np.average((ranks - auc) ** 2, weights=n) / (n.sum() - 1))
+            for ranks, n in ((beaten, bad), (beaten_by, good))
+        )
+        reach = Z95 * math.sqrt(variance)
+        curves.auc_ci = max(auc - reach, 0), min(auc + reach, 1)
+    points = np.stack([np.cumsum(n[::-1]) / n.sum() for n in (good, bad)], 1)
+    sampled = points[np.unique(np.linspace(0, len(points) - 1, 100).astype(int))]
+    curves.roc = [(0, 0), *((across, up) for across, up in sampled.round(4).tolist())]
+    return curves

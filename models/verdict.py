@@ -1,18 +1,21 @@
 """Box, Region and Verdict. Boxes are in pixels of the upright image, everywhere."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import CoreSchema, core_schema
 
 MAX_BOXES = 200
+MAX_LABEL = 100  # characters
 MAX_TEXT = 20_000  # characters
 
 Size = tuple[int, int]  # width, height
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Action = Literal["add", "delete", "modify"]
+Labels = Mapping[str, Action]  # each kind of error, with the action that it implies
+RequestKind = Literal["judge", "verdict", "grounding"]  # ask for a verdict and boxes, or for one of the two
 Status = Literal["ok", "unparsed", "truncated", "failed", "unsure"]
 
 DEFAULT_LABELS: dict[str, Action] = {
@@ -27,6 +30,11 @@ DEFAULT_LABELS: dict[str, Action] = {
     "physics": "modify",
     "artifact": "modify",
 }
+
+
+def implied_action(label: str, labels: Labels) -> Action:
+    """What to do about a box that names no action: the workspace's choice for its label, else the usual one."""
+    return labels.get(label) or DEFAULT_LABELS.get(label, "modify")
 
 
 class _Corners(NamedTuple):
@@ -109,22 +117,22 @@ class Box(_Corners):
         return Box(self.x1 + dx, self.y1 + dy, self.x2 + dx, self.y2 + dy)
 
 
-class Region(BaseModel):
-    """One error: where it is, what it is, and what should be done about it."""
+class Mark(BaseModel):
+    """What a VLM is asked, and taught, to write about one error. Beside `bbox`, each field is text."""
 
     model_config = ConfigDict(frozen=True)
 
     bbox: Box
-    label: Annotated[str, Field(max_length=100)] = ""
+    label: Annotated[str, Field(max_length=MAX_LABEL)] = ""
     note: Text = ""
-    action: Action | None = None
+    action: Action | None = None  # None leaves it to the label
     fix: Text = ""  # what should be in the box instead, as a description
-    origin: Literal["kept", "changed", "drawn"] | None = None  # relative to the prediction that was shown
 
-    @property
-    def repair(self) -> Action:
-        """The action, or the one that the label implies."""
-        return self.action or DEFAULT_LABELS.get(self.label, "modify")
+
+class Region(Mark):
+    """One error, with what Redmark itself knows of it. Storage and the file formats carry any field added here."""
+
+    origin: Literal["kept", "changed", "drawn"] | None = None  # relative to the prediction that was shown
 
     def inside(self, size: Size) -> "Region":
         """The region clamped to an image. Raises ValueError if it cannot be in that image's pixels."""
@@ -139,13 +147,16 @@ class Region(BaseModel):
         return self.model_copy(update={"bbox": box})
 
 
+MARK_TEXTS = tuple(name for name in Mark.model_fields if name != "bbox")
+REGION_DETAILS = tuple(name for name in Region.model_fields if name not in ("bbox", "label"))
+
+
 class Judgement(BaseModel):
     """What a person or a model says of an image. `answer` is True where it matches its prompt."""
 
     answer: bool | None = None
-    boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = Field(
-        default_factory=list
-    )  # the first is the main error
+    # The first is the main error.
+    boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = Field(default_factory=list)
     explanation: Text = ""
 
     @model_validator(mode="after")
@@ -157,6 +168,16 @@ class Judgement(BaseModel):
     @property
     def bboxes(self) -> list[Box]:
         return [region.bbox for region in self.boxes]
+
+    def with_actions(self, labels: Labels) -> Self:
+        """With an action on every box. Pages, exports and generators all get this, so that they agree."""
+        if all(region.action for region in self.boxes):
+            return self
+        boxes = [
+            region.model_copy(update={"action": region.action or implied_action(region.label, labels)})
+            for region in self.boxes
+        ]
+        return self.model_copy(update={"boxes": boxes})
 
 
 class Verdict(Judgement):
@@ -174,6 +195,13 @@ class Verdict(Judgement):
         elif self.answer is None:
             self.status = "unsure"
         return self
+
+    @property
+    def score(self) -> float | None:
+        """0 to 1, higher for a better match. None where there is neither a probability nor an answer."""
+        if self.p_false is not None:
+            return 1 - self.p_false
+        return None if self.answer is None else float(self.answer)
 
     @classmethod
     def failure(cls, cause: str) -> "Verdict":

@@ -8,8 +8,9 @@ import skimage.data
 from PIL import Image
 
 from redmark.assets import ASSETS
+from redmark.models.pictures import Picture
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, Query
+from redmark.models.verifiers.base import Query
 from redmark.storage.image_store import ImageStore
 
 FOLDER = ASSETS / "examples"

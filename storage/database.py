@@ -85,6 +85,9 @@ class Database:
         except DatabaseError as error:
             raise DatabaseUnavailable(f"The database cannot be used: {describe(error.orig or error)}.") from error
 
+    def close(self) -> None:
+        self.engine.dispose()
+
     def copy_file(self, target: Path) -> None:
         """One snapshot of a SQLite database."""
         with self.read() as connection, closing(sqlite3.connect(target)) as copy:

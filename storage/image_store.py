@@ -1,9 +1,10 @@
-"""Pictures on disk, once each, named by the hash of their bytes."""
+"""ImageFiles on disk, once each, named by the hash of their bytes."""
 
 import hashlib
 import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -21,6 +22,8 @@ from redmark.models.images import (
     read_bytes,
     upright,
 )
+from redmark.models.pictures import Picture
+from redmark.models.verdict import Size
 
 _THUMBNAIL_SIDE = 360  # pixels
 _NAME = re.compile(r"[0-9a-f]{64}\.(png|jpg|webp)")
@@ -31,12 +34,17 @@ class StoredImage(NamedTuple):
     width: int
     height: int
 
+    @property
+    def size(self) -> Size:
+        return self.width, self.height
+
 
 class ImageStore:
     """Every stored file is plain (see `is_plain`), so the browser, the models and exports all read it as it is."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.max_pixels = folder, MAX_PIXELS
+        self.folder = folder
+        self.max_pixels = MAX_PIXELS
 
     def path(self, name: str) -> Path:
         if not _NAME.fullmatch(name):
@@ -45,6 +53,14 @@ class ImageStore:
 
     def load(self, name: str) -> Image.Image:
         return load_image(self.path(name))
+
+    def picture(self, name: str, size: Size | None = None) -> Picture:
+        """For a model. If the file is missing, that shows on loading, where this one item fails alone."""
+        path = self.path(name)
+        if size is None:
+            with suppress(OSError), Image.open(path) as image:
+                size = image.size
+        return Picture(name, size or (1, 1), path, name)
 
     def add(self, image: Image.Image) -> str:
         data = png_bytes(image)

@@ -2,44 +2,86 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, or_, select, update
 
 from redmark.models.errors import RedmarkError
-from redmark.storage.records import PAGE
-from redmark.storage.search import matching
+from redmark.models.refine.trace import Trace
+from redmark.storage.rows import PAGE
+from redmark.storage.runs import require_run
+from redmark.storage.selection import matching
 from redmark.storage.tables import items, loops, predictions
 from redmark.storage.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class StoredLoop:
+    id: str
+    trace: Trace
+    item_pk: int | None  # the item that it started from
+
+
+@dataclass(frozen=True)
+class LoopListing:
+    id: str
+    prompt: str
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class StartingItem:
+    id: str
+    image: str
+    prompt: str
+    question: str
+
+
+@dataclass(frozen=True)
+class Failing:
+    """Items that the run fails. With no run: those whose truth fails or, lacking one, whose prediction does."""
+
+    run: str | None = None
+
+    def condition(self, connection: Connection) -> ColumnElement[bool]:
+        failed = exists().where(predictions.c.item_pk == items.c.pk, ~predictions.c.answer)
+        if self.run:
+            return ~items.c.archived & failed.where(predictions.c.run_pk == require_run(connection, self.run).pk)
+        unsettled = items.c.truth.is_(None) & failed.where(predictions.c.run_pk == items.c.shown_run_pk)
+        return ~items.c.archived & or_(~items.c.truth["answer"].as_boolean(), unsettled)
+
+
 def create_loop(
-    workspace: Workspace, owner: str, trace: dict[str, Any], item_pk: int | None = None, batch: str | None = None
-) -> str:
-    row = {
-        "id": uuid4().hex,
-        "owner": owner,
-        "prompt": trace["prompt"] or trace["question"],
-        "batch": batch,
-        "item_pk": item_pk,
-    }
+    workspace: Workspace, owner: str, trace: Trace, item_pk: int | None = None, batch: str | None = None
+) -> StoredLoop:
+    loop = StoredLoop(uuid4().hex, trace, item_pk)
+    row = insert(loops).values(
+        id=loop.id,
+        owner=owner,
+        prompt=trace.prompt or trace.question,
+        batch=batch,
+        item_pk=item_pk,
+        trace=trace.model_dump(),
+        updated_at=time.time(),
+    )
     with workspace.write() as connection:
-        connection.execute(insert(loops).values(row | {"trace": trace, "updated_at": time.time()}))
-    return str(row["id"])
+        connection.execute(row)
+    return loop
 
 
-def read_loop(workspace: Workspace, loop_id: str, owner: str) -> Row[Any]:
+def read_loop(workspace: Workspace, loop_id: str, owner: str) -> StoredLoop:
     with workspace.read() as connection:
         row = connection.execute(select(loops).where(loops.c.id == loop_id, loops.c.owner == owner)).first()
     if row is None:
         raise RedmarkError("You have no such loop.")
-    return row
+    return StoredLoop(row.id, Trace.model_validate(row.trace), row.item_pk)
 
 
-def save_loop(workspace: Workspace, loop_id: str, trace: dict[str, Any]) -> None:
+def save_loop(workspace: Workspace, loop: StoredLoop) -> None:
+    change = update(loops).where(loops.c.id == loop.id).values(trace=loop.trace.model_dump(), updated_at=time.time())
     with workspace.write() as connection:
-        connection.execute(update(loops).where(loops.c.id == loop_id).values(trace=trace, updated_at=time.time()))
+        connection.execute(change)
 
 
 def delete_loop(workspace: Workspace, loop_id: str, owner: str) -> None:
@@ -47,29 +89,20 @@ def delete_loop(workspace: Workspace, loop_id: str, owner: str) -> None:
         connection.execute(delete(loops).where(loops.c.id == loop_id, loops.c.owner == owner))
 
 
-def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[dict[str, Any]]:
-    query = select(loops.c.id, loops.c.prompt, loops.c.updated_at).where(
-        loops.c.owner == owner, loops.c.batch.is_(None)
-    )
+def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[LoopListing]:
+    query = select(loops.c.id, loops.c.prompt, loops.c.updated_at)
+    query = query.where(loops.c.owner == owner, loops.c.batch.is_(None))
     with workspace.read() as connection:
-        return [row._asdict() for row in connection.execute(query.order_by(loops.c.updated_at.desc()).limit(limit))]
+        return [LoopListing(*row) for row in connection.execute(query.order_by(loops.c.updated_at.desc()).limit(limit))]
 
 
-def failing(run_pk: int | None = None) -> ColumnElement[bool]:
-    """Items that the run fails. With no run: those whose truth fails or, lacking one, whose prediction does."""
-    failed = exists().where(predictions.c.item_pk == items.c.pk, ~predictions.c.answer)
-    if run_pk:
-        return ~items.c.archived & failed.where(predictions.c.run_pk == run_pk)
-    unsettled = items.c.truth.is_(None) & failed.where(predictions.c.run_pk == items.c.shown_run_pk)
-    return ~items.c.archived & or_(~items.c.truth["answer"].as_boolean(), unsettled)
-
-
-def candidates(workspace: Workspace, search: str, limit: int = 24) -> list[dict[str, Any]]:
+def starting_items(workspace: Workspace, search: str, limit: int = 24) -> list[StartingItem]:
     """Items to start a loop from: whatever is searched for, else failing ones, else any."""
     query = select(items.c.id, items.c.image, items.c.prompt, items.c.question).order_by(items.c.pk).limit(limit)
     with workspace.read() as connection:
-        rows = [] if search.strip() else connection.execute(query.where(failing())).all()
-        return [row._asdict() for row in rows or connection.execute(query.where(~items.c.archived, matching(search)))]
+        failing = [] if search.strip() else connection.execute(query.where(Failing().condition(connection))).all()
+        found = failing or connection.execute(query.where(~items.c.archived, matching(search))).all()
+    return [StartingItem(*row) for row in found]
 
 
 def batch_loops(workspace: Workspace, batch: str) -> dict[int, str]:

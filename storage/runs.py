@@ -1,39 +1,67 @@
-"""Named runs of a verifier, and the claims through which several workers share one."""
+"""Named runs of a verifier, and their predictions."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from itertools import chain, count
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
+from pydantic import JsonValue
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Verdict
 from redmark.storage import standing
-from redmark.storage.records import prediction_row
-from redmark.storage.tables import claims, items, predictions, runs, training_images
+from redmark.storage.rows import prediction_row
+from redmark.storage.tables import predictions, reservations, runs, training_images
 from redmark.storage.workspace import Workspace
 
-CLAIM_SECONDS = 12  # a killed worker's items wait this long for another; a live one renews its claims
+RunSettings = Mapping[str, JsonValue]  # all that decides a verifier's verdicts; empty for an imported run
+MAX_NAME = 300  # characters
 
 
-def find_run(connection: Connection, name: str) -> Row[Any] | None:
-    return connection.execute(select(runs).where(runs.c.name == name)).first()
+class Run(NamedTuple):
+    pk: int
+    name: str
+    settings: RunSettings
+    archived: bool
+
+    @property
+    def verifier(self) -> str | None:
+        """None for an imported run."""
+        return str(self.settings["verifier"]) if "verifier" in self.settings else None
 
 
-def require_run(connection: Connection, name: str) -> Row[Any]:
-    run = find_run(connection, name)
-    if run is None:
-        known = ", ".join(connection.scalars(select(runs.c.name).order_by(runs.c.pk.desc()).limit(10)))
-        raise RedmarkError(
-            f'There is no run "{name}": ' + (f"the runs are {known}." if known else "this workspace has none.")
-        )
-    return run
+class RunCount(NamedTuple):
+    run: Run
+    predicted: int
+    unanswered: int
+
+
+_RUNS = select(*runs.c[Run._fields]).order_by(runs.c.pk.desc())
+
+
+def read_runs(connection: Connection) -> list[Run]:
+    """Newest first."""
+    return [Run._make(row) for row in connection.execute(_RUNS)]
+
+
+def find_run(connection: Connection, name: str) -> Run | None:
+    row = connection.execute(_RUNS.where(runs.c.name == name)).first()
+    return Run._make(row) if row else None
+
+
+def require_run(connection: Connection, name: str) -> Run:
+    if run := find_run(connection, name):
+        return run
+    known = ", ".join(run.name for run in read_runs(connection)[:10])
+    hint = f"the runs are {known}." if known else "this workspace has none."
+    raise RedmarkError(f'There is no run "{name}": {hint}')
 
 
 def create_run(
     connection: Connection,
     name: str,
-    settings: Mapping[str, Any],
+    settings: RunSettings,
     trained_on: Collection[str] = (),
     *,
     archived: bool = False,
@@ -45,32 +73,58 @@ def create_run(
     return pk
 
 
-def open_run(workspace: Workspace, name: str, settings: Mapping[str, Any], trained_on: Collection[str] = ()) -> int:
+def differences(recorded: RunSettings, settings: RunSettings) -> list[str]:
+    """The settings that are not as a run recorded them. A run cannot differ in what it never recorded."""
+    return [name for name, value in settings.items() if recorded.get(name, value) != value]
+
+
+def name_for(wanted: str, settings: RunSettings, existing: Sequence[Run], *, reuse_archived: bool) -> str:
+    """The first of `wanted`, `wanted-2`, … that is free, or is a run made with these settings."""
+    by_name = {run.name: run for run in existing}
+
+    def will_do(name: str) -> bool:
+        run = by_name.get(name)
+        if run is None or not settings:  # predictions of unknown origin go where their file says
+            return True
+        is_same_verifier = bool(run.settings) and not differences(run.settings, settings)
+        return is_same_verifier and (reuse_archived or not run.archived)
+
+    numbered = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+    return next(filter(will_do, numbered))
+
+
+def open_run(workspace: Workspace, name: str, settings: RunSettings, trained_on: Collection[str] = ()) -> int:
     """The run of this name, made if it is new. One run never mixes two verifiers' predictions."""
-    if not name.strip() or len(name) > 300:
-        raise RedmarkError("A run needs a name of at most 300 characters.")
+    if not name.strip() or len(name) > MAX_NAME:
+        raise RedmarkError(f"A run needs a name of at most {MAX_NAME} characters.")
     with workspace.write() as connection:
         run = find_run(connection, name)
         if run is None:
             return create_run(connection, name, settings, trained_on)
-        if not run.settings:
-            raise RedmarkError(f'The run "{name}" was imported, so its verifier is unknown: choose another name.')
-        if differing := [key for key in settings if run.settings.get(key) != settings[key]]:
-            raise RedmarkError(
-                f'The run "{name}" was made with another {" and ".join(differing)}: choose another name.'
-            )
-        return int(run.pk)
+    if not run.settings:
+        raise RedmarkError(f'The run "{name}" was imported, so its verifier is unknown: choose another name.')
+    if differing := differences(run.settings, settings):
+        raise RedmarkError(f'The run "{name}" was made with another {" and ".join(differing)}: choose another name.')
+    return run.pk
 
 
-def list_runs(workspace: Workspace, *, counted: bool = True) -> list[Row[Any]]:
-    """Newest first. If `counted`, each has its `predicted` and `unanswered` counts."""
-    count = select(func.count()).where(predictions.c.run_pk == runs.c.pk)
-    predicted = count.scalar_subquery().label("predicted")
-    unanswered = count.where(predictions.c.status != "ok").scalar_subquery().label("unanswered")
+def list_runs(workspace: Workspace) -> list[Run]:
     with workspace.read() as connection:
-        return list(
-            connection.execute(select(runs, *([predicted, unanswered] if counted else [])).order_by(runs.c.pk.desc()))
-        )
+        return read_runs(connection)
+
+
+def named_run(workspace: Workspace, name: str) -> Run:
+    with workspace.read() as connection:
+        return require_run(connection, name)
+
+
+def count_predictions(workspace: Workspace) -> list[RunCount]:
+    """For every run, newest first."""
+    predicted = select(func.count()).where(predictions.c.run_pk == runs.c.pk)
+    unanswered = predicted.where(predictions.c.status != "ok")
+    query = _RUNS.add_columns(predicted.scalar_subquery(), unanswered.scalar_subquery())
+    with workspace.read() as connection:
+        return [RunCount(Run._make(row[:-2]), *row[-2:]) for row in connection.execute(query)]
 
 
 def cancel_run(workspace: Workspace, name: str) -> None:
@@ -98,63 +152,11 @@ def save_predictions(workspace: Workspace, run_pk: int, verdicts: Mapping[int, V
         now = time.time()
         if rows := [prediction_row(pk, run_pk, verdict, now) for pk, verdict in verdicts.items() if pk not in present]:
             connection.execute(insert(predictions), rows)
-        connection.execute(delete(claims).where(claims.c.run_pk == run_pk, claims.c.item_pk.in_(verdicts)))
+        connection.execute(
+            delete(reservations).where(reservations.c.run_pk == run_pk, reservations.c.item_pk.in_(verdicts))
+        )
         standing.refresh(connection, list(verdicts))
     return len(rows)
-
-
-class Worker:
-    """One process's share of a run. Items that failed before it started are tried again."""
-
-    def __init__(self, workspace: Workspace, run_pk: int, name: str, where: Sequence[ColumnElement[bool]] = ()) -> None:
-        self.workspace, self.run_pk, self.name, self.where = workspace, run_pk, name, where
-        self.started_at = time.time()
-        self._after = 0  # everything up to this item has been claimed by someone
-        self._mine = (claims.c.run_pk == run_pk, claims.c.worker == name)
-
-    def _lacking(self) -> list[ColumnElement[bool]]:
-        settled = (predictions.c.status != "failed") | (predictions.c.created_at >= self.started_at)
-        predicted = exists().where(predictions.c.item_pk == items.c.pk, predictions.c.run_pk == self.run_pk, settled)
-        return [*self.where, ~items.c.archived, ~predicted]
-
-    def remaining(self) -> int:
-        with self.workspace.read() as connection:
-            return connection.execute(select(func.count()).select_from(items).where(*self._lacking())).scalar_one()
-
-    def claim(self, limit: int) -> Sequence[Row[Any]]:
-        """Up to `limit` items that the run lacks and no live worker holds."""
-        held = exists().where(
-            claims.c.item_pk == items.c.pk, claims.c.run_pk == self.run_pk, claims.c.expires_at > time.time()
-        )
-        free = select(items).where(*self._lacking(), ~held).order_by(items.c.pk).limit(limit)
-        while True:
-            # The search can pass many rows, so it runs before the write lock is taken.
-            with self.workspace.read() as connection:
-                found = connection.scalars(free.with_only_columns(items.c.pk).where(items.c.pk > self._after)).all()
-            if not found:
-                self._after = 0  # the next call looks for what other workers dropped
-                return []
-            self._after = found[-1]
-            with self.workspace.write() as connection:
-                if rows := connection.execute(free.where(items.c.pk.in_(found))).all():
-                    pks = [row.pk for row in rows]
-                    connection.execute(delete(claims).where(claims.c.run_pk == self.run_pk, claims.c.item_pk.in_(pks)))
-                    claim = {"run_pk": self.run_pk, "worker": self.name, "expires_at": time.time() + CLAIM_SECONDS}
-                    connection.execute(insert(claims), [claim | {"item_pk": pk} for pk in pks])
-                    return rows
-
-    def renew(self) -> bool:
-        """Keep this worker's claims. False once the run has been cancelled."""
-        with self.workspace.write() as connection:
-            connection.execute(update(claims).where(*self._mine).values(expires_at=time.time() + CLAIM_SECONDS))
-            cancelled_at: float = connection.execute(
-                select(runs.c.cancelled_at).where(runs.c.pk == self.run_pk)
-            ).scalar_one()
-        return cancelled_at < self.started_at
-
-    def release(self) -> None:
-        with self.workspace.write() as connection:
-            connection.execute(delete(claims).where(*self._mine))
 
 
 def first_failure(workspace: Workspace, name: str) -> str:

@@ -14,17 +14,8 @@ from redmark.models.agreement import consensus
 from redmark.models.metrics import agree, score
 from redmark.storage import tables
 from redmark.storage.database import Database
-from redmark.storage.records import (
-    PAGE,
-    Annotation,
-    Prediction,
-    Truth,
-    annotation_of,
-    annotation_rows,
-    as_dict,
-    item_rows,
-    prediction_rows,
-)
+from redmark.storage.records import Annotation, Prediction, StoredItem, Truth
+from redmark.storage.rows import PAGE, annotation_of, annotation_rows, as_dict, prediction_rows, read_items
 from redmark.storage.settings import Settings, read_settings
 
 STATES = ("open", "done", "archived")
@@ -49,6 +40,18 @@ class RunFacts(NamedTuple):
     trained_on: set[str]
 
 
+class ItemFacts(NamedTuple):
+    """As much of an item as its standing depends on."""
+
+    pk: int
+    image: str
+    width: int
+    height: int
+    gold: bool
+    archived: bool
+    requested_at: float
+
+
 class Standing(NamedTuple):
     columns: dict[str, Any]  # of the items table
     latest: set[int]  # positions, among the revisions, of those in force
@@ -56,7 +59,7 @@ class Standing(NamedTuple):
 
 
 def assess(
-    item: Mapping[str, Any],
+    item: ItemFacts | StoredItem,
     revisions: Sequence[Annotation],
     predictions: Sequence[Prediction],
     runs: Mapping[str, RunFacts],
@@ -79,17 +82,24 @@ def assess(
     else:
         truth = _truth(revisions[reviewed_at])
         since = [revisions[i] for i in last.values() if i > reviewed_at and revisions[i].kind == "answer"]
-        contested = not item["gold"] and any(not agree(answer, truth) for answer in since)
+        contested = not item.gold and any(not agree(answer, truth) for answer in since)
         attention = Attention.BOXES_DIFFER if contested else Attention.NONE
 
     newest = max((revision.created_at.timestamp() for revision in revisions if revision.created_at), default=0)
+    state = _state(
+        archived=item.archived,
+        requested_at=item.requested_at,
+        revised_at=newest,
+        reviewed=reviewed_at is not None,
+        is_short_of_answers=len(last) < settings.overlap,
+    )
     columns = _shown(predictions, runs, settings) | {
-        "state": _state(item, len(last), reviewed_at is not None, newest, settings),
+        "state": state,
         "responses": len(last),
-        "attention": 0 if item["archived"] else int(attention),
+        "attention": 0 if item.archived else int(attention),
         "truth": truth and truth.model_dump(exclude_defaults=True),
     }
-    scored = [] if item["archived"] or not truth else [_score_row(item, p, runs, truth) for p in predictions]
+    scored = [] if item.archived or not truth else [_score_row(item, p, runs, truth) for p in predictions]
     return Standing(columns, latest, scored)
 
 
@@ -109,11 +119,11 @@ def _agreed_truth(responses: list[Annotation]) -> tuple[Truth | None, Attention]
     return (_truth(answers[0]) if answers else None), attention
 
 
-def _state(item: Mapping[str, Any], responses: int, reviewed: bool, newest: float, settings: Settings) -> str:
-    """`newest` is the time of its last revision."""
-    requested = item["requested_at"] and newest <= item["requested_at"]
-    wanted = requested or (not reviewed and responses < settings.overlap)
-    return "archived" if item["archived"] else "open" if wanted else "done"
+def _state(*, archived: bool, requested_at: float, revised_at: float, reviewed: bool, is_short_of_answers: bool) -> str:
+    if archived:
+        return "archived"
+    is_requested = bool(requested_at) and revised_at <= requested_at
+    return "open" if is_requested or (is_short_of_answers and not reviewed) else "done"
 
 
 def _shown(
@@ -129,16 +139,16 @@ def _shown(
 
 
 def _score_row(
-    item: Mapping[str, Any], prediction: Prediction, runs: Mapping[str, RunFacts], truth: Truth
+    item: ItemFacts | StoredItem, prediction: Prediction, runs: Mapping[str, RunFacts], truth: Truth
 ) -> dict[str, Any]:
     run, shown = runs[prediction.run], runs.get(truth.shown_run or "")
     p_false = prediction.p_false
     if p_false is None:
         p_false = 0.5 if prediction.answer is None else float(not prediction.answer)
     main = truth.boxes[0] if truth.boxes else None
-    share = main.bbox.area / (item["width"] * item["height"]) if main else None
+    share = main.bbox.area / (item.width * item.height) if main else None
     return score(prediction, truth)._asdict() | {
-        "item_pk": item["pk"],
+        "item_pk": item.pk,
         "run_pk": run.pk,
         "truth": truth.answer,
         "p_false": prediction.p_false,
@@ -149,7 +159,7 @@ def _score_row(
         "source": truth.source,
         "primed": shown is run or bool(shown and run.settings and shown.settings == run.settings),
         "blind": truth.blind,
-        "trained": item["image"] in run.trained_on,
+        "trained": item.image in run.trained_on,
     }
 
 
@@ -195,7 +205,7 @@ def add_to_tallies(connection: Connection, changes: Counter[str]) -> None:
 def refresh(connection: Connection, pks: Sequence[int], settings: Settings | None = None) -> None:
     """Recompute these items, at most a PAGE of them, inside the transaction that changed them."""
     settings = settings or read_settings(connection)
-    items = item_rows(connection, list(dict.fromkeys(pks)))
+    items = read_items(connection, list(dict.fromkeys(pks)))
     if not items:
         return
     annotations, predictions = annotation_rows(connection, pks), prediction_rows(connection, pks)
@@ -205,7 +215,7 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
     for item in items:
         revisions = annotations[item.pk]
         predicted = [Prediction.model_validate(as_dict(row)) for row in predictions[item.pk]]
-        standing = assess(as_dict(item), [annotation_of(row) for row in revisions], predicted, runs, settings)
+        standing = assess(item, [annotation_of(row) for row in revisions], predicted, runs, settings)
         item_changes.append(standing.columns | {"item": item.pk})
         flag_changes += [
             {"annotation": row.pk, "latest": not row.latest}
@@ -233,7 +243,13 @@ def refresh_states(connection: Connection, pks: Sequence[int]) -> None:
     changes: list[dict[str, Any]] = []
     tallies: Counter[str] = Counter()
     for pk, old, responses, reviewed, newest, archived, requested_at in connection.execute(query).all():
-        new = _state({"archived": archived, "requested_at": requested_at}, responses, reviewed, newest, settings)
+        new = _state(
+            archived=archived,
+            requested_at=requested_at,
+            revised_at=newest,
+            reviewed=reviewed,
+            is_short_of_answers=responses < settings.overlap,
+        )
         if new != old:
             changes.append({"item": pk, "state": new})
             tallies[old] -= 1

@@ -17,7 +17,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"  # the newest migration
+REVISION = "0002"  # the newest migration
 
 
 class _TextWithoutNul(TypeDecorator[str]):
@@ -76,7 +76,7 @@ items = Table(
     _required("gold", Boolean),
     _required("archived", Boolean),
     _required("requested_at", Double),  # when it was last sent to the queue; 0 if never
-    # The rest follows from the annotations and predictions, and is kept current by storage.standing.
+    # The rest follows from the annotations and predictions, and is kept current by standing.py.
     _required("state", Text),
     _required("responses", Integer),
     _required("attention", Integer),
@@ -144,7 +144,7 @@ predictions = Table(
     Index(None, "run_pk", "status"),
 )
 
-# A prediction against its item's truth, with what Inspect slices by. Kept current by storage.standing.
+# A prediction against its item's truth, with what Inspect slices by. Kept current by standing.py.
 scores = Table(
     "scores",
     metadata,
@@ -171,8 +171,13 @@ scores = Table(
 )
 
 # Items that a worker is predicting now, so that several can share a run.
-claims = Table(
-    "claims", metadata, _run(), _item(primary_key=True), _required("worker", Text), _required("expires_at", Double)
+reservations = Table(
+    "reservations",
+    metadata,
+    _run(),
+    _item(primary_key=True),
+    _required("worker", Text),
+    _required("expires_at", Double),
 )
 
 leases = Table(

@@ -4,21 +4,38 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, Integer, delete, func, insert, select
+from sqlalchemy import URL, Connection, Integer, delete, func, insert, select
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.storage import standing, tables
+from redmark.storage.database import Database
 from redmark.storage.image_store import ImageStore
 from redmark.storage.loops import loop_images
-from redmark.storage.records import PAGE, item_row
 from redmark.storage.rover.store import rover_images
-from redmark.storage.search import matching
-from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.storage.rows import PAGE, read_item
+from redmark.storage.selection import matching
+from redmark.storage.workspace import DATABASE_FILE, Counts, Workspace
+
+
+@dataclass(frozen=True)
+class Backup(Counts):
+    images: int
+    missing_images: list[str]
+
+
+@dataclass(frozen=True)
+class Checkup:
+    ok: bool
+    images: int
+    missing: list[str]
+    damaged: list[str]
+    problems: list[str]
 
 
 def _images_in_use(connection: Connection) -> dict[str, str]:
@@ -59,7 +76,7 @@ def _copy_tables(source: Connection, target: Connection, progress: Progress) -> 
             )
 
 
-def back_up(workspace: Workspace, out: Path, progress: Progress) -> dict[str, Any]:
+def back_up(workspace: Workspace, out: Path, progress: Progress) -> Backup:
     """One moment's copy, taken while people work. It is itself a SQLite workspace, whatever the database."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise RedmarkError(f"{out} is not empty: a backup goes in a new folder.")
@@ -76,31 +93,40 @@ def back_up(workspace: Workspace, out: Path, progress: Progress) -> dict[str, An
                     _copy_tables(source, target, progress)
             with copy.read() as connection:
                 names = list(_images_in_use(connection))
-            missing, status = _copy_images(workspace.images, copy.images, names, progress), copy.status()
+            missing = _copy_images(workspace.images, copy.images, names, progress)
+            counts = copy.status()
         if hasattr(os, "sync"):
             os.sync()
         if out.exists():
             out.rmdir()
         folder.rename(out)
-    return status | {"images": len(names) - len(missing), "missing_images": missing}
+    return Backup(**vars(counts), images=len(names) - len(missing), missing_images=missing)
 
 
-def restore(backup: Path, workspace: Workspace, progress: Progress) -> dict[str, Any]:
+def restore(backup: Path, workspace: Workspace, progress: Progress) -> Counts:
     """Into an empty workspace only, so that nothing is overwritten."""
     if not (backup / DATABASE_FILE).is_file():
         raise RedmarkError(f"{backup} is not a backup: it has no {DATABASE_FILE}.")
-    with Workspace(backup) as saved, saved.read() as source, workspace.write() as target:
-        if any(
-            target.execute(select(table).limit(1)).first()
-            for table in (tables.items, tables.users, tables.loops, tables.runs, tables.rover_tasks)
-        ):
+    filled = (tables.items, tables.users, tables.loops, tables.runs, tables.rover_tasks)
+    with _database_copy(backup) as saved, saved.read() as source, workspace.write() as target:
+        if any(target.execute(select(table).limit(1)).first() for table in filled):
             raise RedmarkError(f"The workspace {workspace.folder} is not empty: restore into a new one, with -w.")
-        _copy_images(saved.images, workspace.images, list(_images_in_use(source)), progress)
+        _copy_images(ImageStore(backup / "images"), workspace.images, list(_images_in_use(source)), progress)
         _copy_tables(source, target, progress)
     return workspace.status()
 
 
-def check(workspace: Workspace, progress: Progress) -> dict[str, Any]:
+@contextmanager
+def _database_copy(backup: Path) -> Iterator[Workspace]:
+    """Opening migrates, and a backup must stay as it is for the release that made it."""
+    with tempfile.TemporaryDirectory(prefix="redmark-") as scratch:
+        with closing(Database(URL.create("sqlite", database=str(backup / DATABASE_FILE)))) as database:
+            database.copy_file(Path(scratch, DATABASE_FILE))
+        with Workspace(Path(scratch)) as copy:
+            yield copy
+
+
+def check(workspace: Workspace, progress: Progress) -> Checkup:
     """Damaged pictures are set aside, so that importing their source again puts them right."""
     problems = []
     with workspace.read() as connection:
@@ -123,7 +149,7 @@ def check(workspace: Workspace, progress: Progress) -> dict[str, Any]:
             damaged.append(name)
             path.replace(path.with_suffix(".damaged"))
             problems.append(f"The image of {user} is damaged: {name}")
-    return {"ok": not problems, "images": len(used), "missing": missing, "damaged": damaged, "problems": problems}
+    return Checkup(ok=not problems, images=len(used), missing=missing, damaged=damaged, problems=problems)
 
 
 def archive_items(workspace: Workspace, ids: Sequence[str], search: str, *, archived: bool) -> int:
@@ -131,6 +157,6 @@ def archive_items(workspace: Workspace, ids: Sequence[str], search: str, *, arch
     if not (ids or search.strip()):
         raise RedmarkError("Name the items by id, or with a search.")
     with workspace.read() as connection:
-        named = [tables.items.c.pk.in_([item_row(connection, item_id).pk for item_id in ids])] if ids else []
+        named = [tables.items.c.pk.in_([read_item(connection, item_id).pk for item_id in ids])] if ids else []
     chosen = select(tables.items.c.pk).where(*named, matching(search), tables.items.c.archived != archived)
     return standing.refresh_all(workspace.database, chosen, archived=archived)

@@ -1,5 +1,6 @@
 """A workspace: a database and an image store in one folder that can be moved or copied whole."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,16 @@ from redmark.storage.settings import Settings, read_settings, write_settings
 DATABASE_FILE = "redmark.db"
 
 
+@dataclass(frozen=True)
+class Counts:
+    items: int  # without the archived ones
+    annotated: int
+    annotations: int
+    runs: dict[str, int]  # predictions, by the name of each run that is not archived
+    open: int  # items in the queue
+    archived: int
+
+
 class Workspace:
     def __init__(self, folder: Path, database_url: str | None = None) -> None:
         self.folder = folder.resolve()
@@ -24,7 +35,9 @@ class Workspace:
             raise RedmarkError(f"{folder} cannot be a workspace: {error.strerror}.") from error
         self.images = ImageStore(self.folder / "images")
         self.database = Database(database_url or URL.create("sqlite", database=str(self.folder / DATABASE_FILE)))
-        self.read, self.write = self.database.read, self.database.write
+        # Transactions are for storage's own modules. Everything else calls those.
+        self.read = self.database.read
+        self.write = self.database.write
         self.database.migrate()
         self._seed()
         self.id = self.settings().id
@@ -36,7 +49,7 @@ class Workspace:
         self.close()
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()
 
     def _seed(self) -> None:
         seeded = select(tables.tallies).limit(1)
@@ -70,21 +83,20 @@ class Workspace:
         with self.read() as connection:
             return standing.read_tallies(connection)
 
-    def status(self) -> dict[str, Any]:
-        notes, runs = tables.annotations.c, tables.runs.c
-        answered = notes.kind.in_(["answer", "review"])
-        predicted = select(func.count()).where(tables.predictions.c.run_pk == runs.pk).scalar_subquery()
+    def status(self) -> Counts:
+        revision = tables.annotations.c
+        run = tables.runs.c
+        answers = select(func.count(revision.item_pk.distinct()), func.count())
+        predicted = select(func.count()).where(tables.predictions.c.run_pk == run.pk).scalar_subquery()
         with self.read() as connection:
             tallies = standing.read_tallies(connection)
-            counts = select(func.count(notes.item_pk.distinct()), func.count()).where(answered)
-            annotated, annotations = connection.execute(counts).one()
-            return {
-                "items": tallies["open"] + tallies["done"],
-                "annotated": annotated,
-                "annotations": annotations,
-                "runs": dict(
-                    connection.execute(select(runs.name, predicted).where(~runs.archived).order_by(runs.pk)).all()
-                ),
-                "open": tallies["open"],
-                "archived": tallies["archived"],
-            }
+            annotated, annotations = connection.execute(answers.where(revision.kind.in_(["answer", "review"]))).one()
+            runs = connection.execute(select(run.name, predicted).where(~run.archived).order_by(run.pk)).all()
+        return Counts(
+            items=tallies["open"] + tallies["done"],
+            annotated=annotated,
+            annotations=annotations,
+            runs=dict(runs),
+            open=tallies["open"],
+            archived=tallies["archived"],
+        )

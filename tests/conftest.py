@@ -28,6 +28,13 @@ def pytest_addoption(parser):
     parser.addoption("--fresh-install", action="store_true", help="the package's tests install its requirements too")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        heavy_fixtures = {"browser", "cpu_models", "postgres_url"} & set(item.fixturenames)
+        if heavy_fixtures or "postgresql" in item.name or item.path.parent.name == "browser":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def workspace(tmp_path):
     with Workspace(tmp_path / "workspace") as opened:

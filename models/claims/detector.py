@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 from torchvision.ops import batched_nms
@@ -17,9 +18,9 @@ from transformers import (
 
 from redmark.models import hardware
 from redmark.models.claims.lexicon import UNLABELLED_IN_COCO, Vocabulary, canonical, common_labels, with_article
-from redmark.models.loading import loading
+from redmark.models.loading import from_pretrained, loading
+from redmark.models.pictures import Picture
 from redmark.models.verdict import Box
-from redmark.models.verifiers.base import Picture
 
 # The score at which a detection is as likely right as wrong. Softmax heads are bold, and open vocabularies shy.
 _EVEN_ODDS = {"detr": 0.8, "yolos": 0.8, "owlvit": 0.1, "owlv2": 0.2, "grounding-dino": 0.35, "mm-grounding-dino": 0.35}
@@ -36,11 +37,11 @@ class Detection(NamedTuple):
 class Detector:
     def __init__(self, spec: str) -> None:
         with loading(spec):
-            config = AutoConfig.from_pretrained(spec)
+            config = from_pretrained(AutoConfig, spec)
             is_open = type(config) in MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
             model_class = AutoModelForZeroShotObjectDetection if is_open else AutoModelForObjectDetection
-            self.model = model_class.from_pretrained(spec).to(hardware.device()).eval()
-            self.processor = (AutoProcessor if is_open else AutoImageProcessor).from_pretrained(spec)
+            self.model = from_pretrained(model_class, spec).to(hardware.device()).eval()
+            self.processor = from_pretrained((AutoProcessor if is_open else AutoImageProcessor), spec)
         self.even_odds = torch.tensor(_EVEN_ODDS.get(config.model_type, 0.5)).logit()
         self._names = {index: canonical(name) for index, name in config.id2label.items()}
         labels = set(self._names.values()) - {"n/a"}
@@ -83,3 +84,12 @@ class Detector:
             if labels[i] in {*asked, *self.vocabulary.labels}
             and (box := Box.within(boxes[i].round().tolist(), picture.size))
         ]
+
+
+_loaded: WeakValueDictionary[str, Detector] = WeakValueDictionary()
+
+
+def load_detector(spec: str) -> Detector:
+    """All who use one detector share its weights, and what it has seen."""
+    detector = _loaded[spec] = _loaded.get(spec) or Detector(spec)
+    return detector

@@ -11,8 +11,8 @@ from PIL import Image
 from redmark.models.claims.detector import Detection
 from redmark.models.claims.reading import Thing
 from redmark.models.colours import COLOURS, colour_shares, main_colour
+from redmark.models.pictures import Picture
 from redmark.models.verdict import Box
-from redmark.models.verifiers.base import Picture
 
 _SAMPLE_SIDE = 96  # pixels; colour needs no detail
 _NAMING_SHARE = 0.25  # windows, tyres and shadow make up much of a red car

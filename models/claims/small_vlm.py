@@ -4,13 +4,13 @@ import math
 
 from PIL import Image
 
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.verifiers import SMALL_VLM, load_chat
-from redmark.models.verifiers.base import Picture, Query, VerifierOptions
-from redmark.models.verifiers.replies import p_no
-from redmark.models.verifiers.wording import as_plain_text
+from redmark.models.verifiers.base import Query
+from redmark.models.vlm import SMALL_VLM, load_chat
 from redmark.models.vlm.chat import Chat, Message, Sampling
 from redmark.models.vlm.conventions import CONVENTIONS, DEFAULT_CONVENTION
+from redmark.models.vlm.text import as_plain_text, p_no
 
 _BLANK = Picture.of(Image.new("RGB", (512, 512), (120, 120, 120)))
 _USUAL_BLANK_ODDS = -4.0  # what it gives an ordinary prompt when there is nothing to see
@@ -26,7 +26,7 @@ class SmallVlm:
         """The log-odds that the picture shows the prompt, or that the question's answer is yes."""
         if self._chat is None:
             doing = progress.message, progress.done, progress.total
-            self._chat = load_chat(SMALL_VLM, VerifierOptions(), progress)
+            self._chat = load_chat(SMALL_VLM, progress)
             progress.update(*doing)
         if query.question:
             asked = f'Prompt: "{query.prompt}"\n{query.question}' if query.prompt else query.question

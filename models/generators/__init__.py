@@ -19,5 +19,5 @@ def load_generator(spec: str, progress: Progress | None = None) -> Generator:
 
     from redmark.models.generators.diffusion import Diffusion
 
-    progress.update(f"Loading {spec}")
+    progress.start_loading(spec)
     return Diffusion.load(spec)

@@ -12,7 +12,7 @@ from redmark.models.progress import Progress
 from redmark.models.verdict import Region, Size
 
 
-class Job(NamedTuple):
+class PaintRequest(NamedTuple):
     crop: Image.Image
     mask: Image.Image  # mode L: white is to be painted
     text: str
@@ -25,7 +25,7 @@ class Generator(ABC):
     context = 0.22  # how much it sees on each side of a region, as a share of the region's longer side
 
     @abstractmethod
-    def paint(self, job: Job, progress: Progress) -> Image.Image:
+    def paint(self, request: PaintRequest, progress: Progress) -> Image.Image:
         """The crop, repaired. It may come back at any size, and changed outside the mask."""
 
     def working_size(self, size: Size) -> Size:

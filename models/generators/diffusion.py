@@ -14,9 +14,9 @@ from PIL import Image
 
 from redmark.models import hardware
 from redmark.models.errors import RedmarkError
-from redmark.models.generators.base import Generator, Job
+from redmark.models.generators.base import Generator, PaintRequest
 from redmark.models.generators.instructions import description, instruction
-from redmark.models.loading import loading
+from redmark.models.loading import from_pretrained, is_offline, loading
 from redmark.models.progress import Progress
 from redmark.models.verdict import Region, Size
 
@@ -66,10 +66,9 @@ class Diffusion(Generator):
     def load(cls, spec: str) -> "Diffusion":
         source = str(Path(spec).expanduser()) if Path(spec).expanduser().is_dir() else spec
         with loading(spec):
-            family = _family(diffusers.DiffusionPipeline.load_config(source)["_class_name"])
-            pipeline = getattr(diffusers, family.inpaint or "AutoPipelineForInpainting").from_pretrained(
-                source, dtype=hardware.dtype()
-            )
+            config = diffusers.DiffusionPipeline.load_config(source, local_files_only=is_offline(source))
+            kind = getattr(diffusers, _family(config["_class_name"]).inpaint or "AutoPipelineForInpainting")
+            pipeline = from_pretrained(kind, source, dtype=hardware.dtype())
             _place(pipeline)
         return cls(spec, pipeline)
 
@@ -82,17 +81,17 @@ class Diffusion(Generator):
     def wording(self, errors: Sequence[Region], size: Size, prompt: str, explanation: str) -> str:
         return instruction(errors, size, prompt, explanation) if self.family.instructed else description(errors, prompt)
 
-    def paint(self, job: Job, progress: Progress) -> Image.Image:
+    def paint(self, request: PaintRequest, progress: Progress) -> Image.Image:
         # At full strength, a model that does not see the source would paint an unrelated picture over a whole one.
-        strength = 1.0 if job.errors or self.family.instructed else 0.7
+        strength = 1.0 if request.errors or self.family.instructed else 0.7
         return self._run(
             self.pipeline,
-            job.text,
-            job.crop.size,
-            job.seed,
+            request.text,
+            request.crop.size,
+            request.seed,
             progress,
-            image=job.crop,
-            mask_image=job.mask,
+            image=request.crop,
+            mask_image=request.mask,
             strength=strength,
         )
 

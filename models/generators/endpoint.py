@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image, ImageOps
 
 from redmark.models.errors import RedmarkError
-from redmark.models.generators.base import Generator, Job
+from redmark.models.generators.base import Generator, PaintRequest
 from redmark.models.images import opened, png_bytes, upright
 from redmark.models.openai_client import connect, explained
 from redmark.models.progress import Progress
@@ -24,14 +24,14 @@ class EndpointGenerator(Generator):
     def working_size(self, size: Size) -> Size:
         return min(_SIZES, key=lambda offered: abs(math.log(offered[0] / offered[1] * size[1] / size[0])))
 
-    def paint(self, job: Job, progress: Progress) -> Image.Image:
-        mask = Image.new("RGBA", job.mask.size)
-        mask.putalpha(ImageOps.invert(job.mask))  # the API paints what is transparent
+    def paint(self, request: PaintRequest, progress: Progress) -> Image.Image:
+        mask = Image.new("RGBA", request.mask.size)
+        mask.putalpha(ImageOps.invert(request.mask))  # the API paints what is transparent
         files: dict[str, Any] = {
             name: (f"{name}.png", png_bytes(image), "image/png")
-            for name, image in (("image", job.crop), ("mask", mask))
+            for name, image in (("image", request.crop), ("mask", mask))
         }
-        return self._call(self.client.images.edit, job.text, job.crop.size, progress, **files)
+        return self._call(self.client.images.edit, request.text, request.crop.size, progress, **files)
 
     def create(self, prompt: str, seed: int, progress: Progress) -> Image.Image:
         return self._call(self.client.images.generate, prompt, _SIZES[0], progress)

@@ -23,7 +23,7 @@ _COMMAND = re.compile(
 def wanted(error: Region) -> str:
     """What should be in the box. People and models also write a fix as a command, so the verb is taken off."""
     fix = error.fix.strip().rstrip(".")
-    if _REMOVAL.match(fix) or (error.repair == "delete" and _ABSENCE.match(fix)):
+    if _REMOVAL.match(fix) or (error.action == "delete" and _ABSENCE.match(fix)):
         return ""
     made = re.fullmatch(r"(?:make|paint|colou?r) (?:the (\w+)|it) ((?:dark |light )?(\w+))", fix, re.IGNORECASE)
     if made and made[3].lower() in COLOUR_WORDS:
@@ -32,7 +32,7 @@ def wanted(error: Region) -> str:
 
 
 def removes(error: Region) -> bool:
-    return error.repair == "delete" or bool(_REMOVAL.match(error.fix.strip()))
+    return error.action == "delete" or bool(_REMOVAL.match(error.fix.strip()))
 
 
 def _place(box: Box, size: Size) -> str:
@@ -49,7 +49,7 @@ def instruction(errors: Sequence[Region], size: Size, prompt: str, explanation: 
             sentences.append(f"Remove the object {place}, and fill in {goal or 'the background behind it'}.")
         elif goal.lower().startswith(("make ", "paint ")):  # a command that is best left as it is
             sentences.append(f"{goal[0].upper()}{goal[1:]}, {place}.")
-        elif error.repair == "add":
+        elif error.action == "add":
             sentences.append(f"Add {goal} {place}." if goal else f'Add what is missing {place}, to match "{prompt}".')
         else:
             sentences.append(

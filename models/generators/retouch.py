@@ -12,10 +12,10 @@ from transformers import Sam2Model, Sam2Processor
 from redmark.models import hardware
 from redmark.models.colours import COLOUR_WORDS, COLOURS, colour_shares, main_colour, name_pixels
 from redmark.models.errors import RedmarkError
-from redmark.models.generators.base import Generator, Job
+from redmark.models.generators.base import Generator, PaintRequest
 from redmark.models.generators.instructions import removes, wanted
 from redmark.models.generators.patch_fill import Mask, Pixels, fill
-from redmark.models.loading import loading
+from redmark.models.loading import from_pretrained, loading
 from redmark.models.progress import Progress
 from redmark.models.verdict import Box, Region, Size
 
@@ -32,7 +32,7 @@ def _colour_in(text: str) -> str | None:
 
 
 def _new_colour(error: Region) -> str | None:
-    return _colour_in(wanted(error)) if error.repair == "modify" and error.label in ("attribute", "") else None
+    return _colour_in(wanted(error)) if error.action == "modify" and error.label in ("attribute", "") else None
 
 
 class Retouch(Generator):
@@ -40,10 +40,10 @@ class Retouch(Generator):
     context = 0.6  # the fill is made of what it sees
 
     def __init__(self, progress: Progress) -> None:
-        progress.update(f"Loading {SEGMENTER}")
+        progress.start_loading(SEGMENTER)
         with loading(SEGMENTER):
-            self._segmenter = Sam2Model.from_pretrained(SEGMENTER).to(hardware.device()).eval()
-            self._processor = Sam2Processor.from_pretrained(SEGMENTER)
+            self._segmenter = from_pretrained(Sam2Model, SEGMENTER).to(hardware.device()).eval()
+            self._processor = from_pretrained(Sam2Processor, SEGMENTER)
         self._last: tuple[object, list[Mask]] = (None, [])  # a round's candidates share their masks
 
     def refusal(self, error: Region | None) -> str | None:
@@ -53,26 +53,26 @@ class Retouch(Generator):
             return None
         goal = wanted(error) or "anything"
         return (
-            f"{_CAN_DO}, so it cannot {f'add {goal}' if error.repair == 'add' else f'turn this into {goal}'}: {_NEEDS}."
+            f"{_CAN_DO}, so it cannot {f'add {goal}' if error.action == 'add' else f'turn this into {goal}'}: {_NEEDS}."
         )
 
     def wording(self, errors: Sequence[Region], size: Size, prompt: str, explanation: str) -> str:
         """One line a box."""
         return "\n".join("Remove it." if removes(error) else f"Make it {_new_colour(error)}." for error in errors)
 
-    def paint(self, job: Job, progress: Progress) -> Image.Image:
-        lines = job.text.strip().splitlines() or [""]
-        pixels, allowed = np.array(job.crop), np.array(job.mask) > 127
+    def paint(self, request: PaintRequest, progress: Progress) -> Image.Image:
+        lines = request.text.strip().splitlines() or [""]
+        pixels, allowed = np.array(request.crop), np.array(request.mask) > 127
         hole = np.zeros_like(allowed)
-        for index, outline in enumerate(self._outlines(job.crop, [error.bbox for error in job.errors])):
+        for index, outline in enumerate(self._outlines(request.crop, [error.bbox for error in request.errors])):
             line = lines[min(index, len(lines) - 1)]
             if re.search(r"\b(remove|delete|erase)\b", line, re.IGNORECASE):
-                hole |= _with_fringe(outline, job.errors[index].bbox) & allowed
+                hole |= _with_fringe(outline, request.errors[index].bbox) & allowed
             elif (colour := _colour_in(line)) and not re.search(r"\b(add|draw|insert|replace)\b", line, re.IGNORECASE):
                 pixels = recoloured(pixels, outline & allowed, colour)
             else:
                 raise RedmarkError(f'{_CAN_DO}, as in "remove it" or "make it blue", and cannot follow "{line}".')
-        return Image.fromarray(fill(pixels, hole, job.seed, progress.check) if hole.any() else pixels)
+        return Image.fromarray(fill(pixels, hole, request.seed, progress.check) if hole.any() else pixels)
 
     @torch.inference_mode()
     def _outlines(self, crop: Image.Image, boxes: list[Box]) -> list[Mask]:

@@ -8,7 +8,9 @@ from redmark.models.verdict import Box, Judgement, Region, Size, Text, Verdict
 
 Stage = Literal["create", "verify", "crop", "regenerate", "paste", "done"]
 Ending = Literal["passed", "budget", "stall", "cycle", "no_answer", "cannot"]
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
+StepOutcome = Literal["start", "pending", "kept", "outvoted", "rolled_back", "failed"]
+SEEDS = 2**31
+Seed = Annotated[int, Field(ge=0, lt=SEEDS)]
 
 
 class LoopSettings(BaseModel):
@@ -38,7 +40,7 @@ class Step(BaseModel):
     verdict: Verdict | None = None
     correction: Judgement | None = None  # a person's, which stands in for the verdict
     referees: dict[str, Verdict] = {}  # other verifiers' verdicts, which the loop never sees
-    outcome: Literal["start", "pending", "kept", "outvoted", "rolled_back", "failed"] = "pending"
+    outcome: StepOutcome = "pending"
     improved: bool = False  # it was the best image so far
     note: str = ""
 
@@ -85,16 +87,24 @@ class Trace(BaseModel):
         if not (0 <= index < len(self.steps) and self.steps[index].image and self.steps[index].outcome != "pending"):
             raise ValueError("that step has no finished image")
         self.steps = [step for step in self.steps if step.outcome != "pending"]
-        self.current, self.plan, self.spent, self.fruitless, self.ending, self.message = index, [], 0, 0, None, ""
+        self.current = index
+        self.plan = []
+        self.spent = 0
+        self.fruitless = 0
+        self.ending = None
+        self.message = ""
         judgement = self.steps[index].judgement
         self.stage = "crop" if judgement and judgement.answer is not None else "verify"
 
     def correct(self, index: int, correction: Judgement) -> None:
         self.branch(index)
-        self.steps[index].correction, self.stage = correction, "crop"
+        self.steps[index].correction = correction
+        self.stage = "crop"
         if correction.answer:
             self.best = index
             self.end("passed", "You accepted this image.")
 
     def end(self, ending: Ending, message: str) -> None:
-        self.stage, self.ending, self.message = "done", ending, message
+        self.stage = "done"
+        self.ending = ending
+        self.message = message

@@ -11,9 +11,8 @@ import numpy as np
 from PIL import Image
 
 from redmark.models.rover.tasks import Output, Task
-from redmark.models.verifiers.replies import split_thinking
-from redmark.models.verifiers.wording import as_plain_text
 from redmark.models.vlm.chat import Sampling
+from redmark.models.vlm.text import as_plain_text, split_thinking
 
 _RUBRICS = tomllib.loads(Path(__file__).with_name("rubrics.toml").read_text(encoding="utf-8"))
 _SEES = {

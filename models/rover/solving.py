@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import Image
 
 from redmark.models.rover.tasks import Mode, Output, Task, final_answer
-from redmark.models.verifiers.wording import as_plain_text
+from redmark.models.vlm.text import as_plain_text
 
 _PLAN = (
     "{prompt}\nWork out step by step what the picture should look like afterwards. End with a line "

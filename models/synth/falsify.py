@@ -12,9 +12,9 @@ from redmark.models.claims.lexicon import same_family, with_article
 from redmark.models.claims.reading import Thing, read_claims
 from redmark.models.claims.scene import Scene
 from redmark.models.colours import COLOUR_WORDS, COLOURS
+from redmark.models.pictures import Picture
 from redmark.models.synth.sample import Sample
 from redmark.models.verdict import Box, Region
-from redmark.models.verifiers.base import Picture
 
 _SURE, _TRACE = 1.0, -2.0  # log-odds: a sighting to rely on, and one that rules a thing's absence out
 _LARGEST_SHARE = 0.5  # of the image, for something to be erased
@@ -28,7 +28,7 @@ class Target(NamedTuple):
     mention: re.Match[str]  # "a red car", as article, colour and noun
 
 
-class Source:
+class Original:
     def __init__(self, picture: Picture, prompt: str, detector: Detector) -> None:
         self.picture, self.prompt, self.detector = picture, prompt, detector
         self.claims = read_claims(prompt, detector.vocabulary)

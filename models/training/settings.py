@@ -44,3 +44,11 @@ class Example(BaseModel):
     question: str
     truth: Judgement
     held_out: bool
+
+    @property
+    def matches(self) -> bool:
+        return bool(self.truth.answer)
+
+    @property
+    def is_boxed(self) -> bool:
+        return bool(self.truth.boxes)

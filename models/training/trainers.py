@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,14 @@ from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from redmark.models import hardware
 from redmark.models.errors import RedmarkError, is_out_of_memory
-from redmark.models.loading import loading
+from redmark.models.loading import from_pretrained, is_offline, loading
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.training import rewards, rows
+from redmark.models.training import batches, rewards
 from redmark.models.training.feature_cache import cache_features
 from redmark.models.training.scoring import reward_functions
 from redmark.models.training.settings import Example, TrainingSettings
 from redmark.models.training.watcher import Watcher
-from redmark.models.verifiers.base import Picture
 from redmark.models.verifiers.wording import Dialect
 from redmark.models.vlm.checkpoints import Checkpoint
 from redmark.models.vlm.local import load_processor
@@ -35,7 +35,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
     """A floor from the model's size alone, checked before any weights are fetched."""
     with loading(checkpoint.spec), torch.device("meta"):
         weights = AutoModelForImageTextToText.from_config(
-            AutoConfig.from_pretrained(checkpoint.base or checkpoint.spec)
+            from_pretrained(AutoConfig, checkpoint.weights)
         ).num_parameters()
     # Every trained weight has a gradient and Adam's two moments, all in fp32.
     needed = weights * (16 if settings.full else hardware.training_dtype().itemsize) / hardware.GIB + _WORKING_GIB
@@ -51,13 +51,17 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
 
 def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
     with loading(checkpoint.spec):
-        model = AutoModelForImageTextToText.from_pretrained(
-            checkpoint.base or checkpoint.spec, dtype=torch.float32 if settings.full else hardware.training_dtype()
+        model = from_pretrained(
+            AutoModelForImageTextToText,
+            checkpoint.weights,
+            dtype=torch.float32 if settings.full else hardware.training_dtype(),
         )
         if settings.cache_features and not settings.full:
             cache_features(model)
         if checkpoint.base:  # an adapter is trained further, so the result still needs only its base
-            adapted = PeftModel.from_pretrained(model, checkpoint.spec, is_trainable=True)
+            adapted = PeftModel.from_pretrained(
+                model, checkpoint.spec, local_files_only=is_offline(checkpoint.spec), is_trainable=True
+            )
             return adapted.merge_and_unload().requires_grad_() if settings.full else adapted
     if settings.full:
         return model
@@ -92,13 +96,13 @@ def train(
     dialect: Dialect,
     settings: TrainingSettings,
     examples: Sequence[Example],
-    path_of: Callable[[str], Path],
+    picture_of: batches.PictureOf,
     out: Path,
     progress: Progress,
 ) -> bool:
     """Carries on from the last checkpoint in `out`, and saves the model there. True in the process that saved it."""
     set_seed(settings.seed)
-    progress.update(f"Loading {checkpoint.spec}")
+    progress.start_loading(checkpoint.spec)
     model, processor, on_gpu = _trainable(checkpoint, settings), load_processor(checkpoint), hardware.device() == "cuda"
     taught, held_out = ([one for one in examples if one.held_out is side] for side in (False, True))
     micro = math.gcd(settings.micro_batch or (2 if on_gpu else settings.batch_size), settings.batch_size)
@@ -123,7 +127,7 @@ def train(
         "disable_tqdm": True,
     }
     if settings.method == "sft":
-        validation = rows.sft_rows(held_out[:200], dialect, path_of) if held_out else None
+        validation = batches.sft_dataset(held_out[:200], dialect, picture_of) if held_out else None
         config = SFTConfig(
             **shared,
             max_length=None,
@@ -135,7 +139,7 @@ def train(
         trainer = SFTTrainer(
             model,
             config,
-            train_dataset=rows.sft_rows(taught, dialect, path_of),
+            train_dataset=batches.sft_dataset(taught, dialect, picture_of),
             eval_dataset=validation,
             processing_class=processor,
         )
@@ -160,7 +164,7 @@ def train(
             model,
             scorers,
             config,
-            rows.rl_rows(taught, settings.objective, dialect, path_of),
+            batches.rl_dataset(taught, settings.objective, dialect, picture_of),
             processing_class=processor,
         )
     trainer.remove_callback(PrinterCallback)

@@ -21,6 +21,10 @@ class Watcher(TrainerCallback):  # type: ignore[misc]
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self.began = time.monotonic()
+        self.progress.stops_cleanly = True
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self.progress.stops_cleanly = False
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         stopping = torch.tensor(int(self.progress.stopping), device=args.device)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from redmark.models.claims.checks import Checker, Finding
-from redmark.models.claims.detector import Detector
+from redmark.models.claims.detector import load_detector
 from redmark.models.claims.reading import read_claims
 from redmark.models.claims.scene import Scene, chance
 from redmark.models.claims.small_vlm import SmallVlm
 from redmark.models.progress import Progress
 from redmark.models.verdict import MAX_BOXES, MAX_TEXT, Verdict
-from redmark.models.verifiers import SMALL_VLM
-from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
+from redmark.models.verifiers.base import Query, Verifier
+from redmark.models.verifiers.options import VerifierOptions
+from redmark.models.vlm import SMALL_VLM
 from redmark.models.vlm.checkpoints import revision_of
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
@@ -22,14 +23,15 @@ class Checklist(Verifier):
 
     def __init__(self, options: VerifierOptions, progress: Progress) -> None:
         detector = options.detector or DEFAULT_DETECTOR
-        progress.update(f"Loading {detector}")
-        self.detector = Detector(detector)
-        self.vlm = SmallVlm(options.max_pixels)
+        progress.start_loading(detector)
+        self.detector = load_detector(detector)
+        self.vlm = SmallVlm(options.pixel_limit)
         self.settings = {
             "verifier": "checklist",
             "detector": detector,
             "revision": revision_of(detector),
             "vlm": SMALL_VLM,
+            "max_pixels": options.pixel_limit,
         }
 
     def judge(self, queries: Sequence[Query], progress: Progress) -> list[Verdict]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from redmark.models.progress import Progress
-from redmark.models.verdict import Verdict
+from redmark.models.verdict import MARK_TEXTS, Action, RequestKind, Verdict
 from redmark.models.verifiers import replies
-from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
-from redmark.models.verifiers.wording import Dialect, Task
-from redmark.models.vlm.chat import Chat, Ending, Message, Reply, Sampling
+from redmark.models.verifiers.base import Query, Verifier
+from redmark.models.verifiers.options import VerifierOptions
+from redmark.models.verifiers.wording import Dialect
+from redmark.models.vlm.chat import Chat, Message, Reply, ReplyEnding, Sampling
 from redmark.models.vlm.checkpoints import Checkpoint
 
 _OPENING = '{"answer":'
@@ -21,21 +22,19 @@ def _object_schema(**properties: Any) -> dict[str, Any]:
 
 
 def _reply_schema(labels: Sequence[str]) -> dict[str, Any]:
-    error = _object_schema(
-        bbox={"type": "array", "items": {"type": "integer"}, "minItems": 4, "maxItems": 4},
-        label={"type": "string", "enum": list(labels)},
-        note={"type": "string"},
-        action={"type": "string", "enum": ["add", "delete", "modify"]},
-        fix={"type": "string"},
-    )
-    return _object_schema(answer={"type": "boolean"}, errors={"type": "array", "items": error})
+    texts: dict[str, Any] = {name: {"type": "string"} for name in MARK_TEXTS}
+    texts["label"]["enum"] = list(labels)
+    texts["action"]["enum"] = list(get_args(Action))
+    bbox = {"type": "array", "items": {"type": "integer"}, "minItems": 4, "maxItems": 4}
+    errors = {"type": "array", "items": _object_schema(bbox=bbox, **texts)}
+    return _object_schema(answer={"type": "boolean"}, errors=errors)
 
 
 class VlmVerifier(Verifier):
     def __init__(self, chat: Chat, checkpoint: Checkpoint, dialect: Dialect, options: VerifierOptions) -> None:
         self.chat, self.dialect = chat, dialect
         self.max_tokens = options.max_tokens or (2048 if dialect.thinking else 512)
-        self.verdict_first = options.verdict_first
+        self.verdict_first = bool(options.verdict_first)
         self.lanes = chat.lanes
         self.batch_size = 1 if chat.lanes else options.batch_size or chat.batch_size
         self.trained_on = checkpoint.card.get("training_images", ())
@@ -53,7 +52,7 @@ class VlmVerifier(Verifier):
                 verdicts[i] = verdicts[i].model_copy(update={"boxes": located.boxes, "raw": raw})
         return verdicts
 
-    def _ask(self, task: Task, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
+    def _ask(self, task: RequestKind, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
         dialect = self.dialect
         messages = [
             Message(
@@ -83,7 +82,7 @@ class VlmVerifier(Verifier):
         )
 
 
-def _ending(text: str, *, stop_at_pass: bool) -> Ending | None:
+def _ending(text: str, *, stop_at_pass: bool) -> ReplyEnding | None:
     tail = text[-8:]  # only the newest token can have changed the answer
     if stop_at_pass and tail.lower().endswith((" true", ":true")) and replies.stated_answer(text):
         return "finished"

@@ -6,13 +6,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from redmark.models.verdict import MAX_BOXES, MAX_TEXT, Action, Box, Region, Verdict
+from redmark.models.verdict import MARK_TEXTS, MAX_BOXES, MAX_LABEL, MAX_TEXT, Action, Box, Region, Verdict
+from redmark.models.vlm.text import VERDICT_WORDS, Token, p_no, split_thinking
 
 Decode = Callable[[Sequence[float]], Box | None]
 
-_OPEN_THOUGHT, _CLOSE_THOUGHT = re.compile(r"<think(?:ing)?>"), re.compile(r"</think(?:ing)?>")
 _STRING = r"""(?:"(?:[^"\\]|\\.)*(?:"|\Z)|(?<!\w)'(?:[^'\\\n]|\\.)*')"""
 _JSON_MARK = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
 _JSON_START = re.compile(r"""\{\s*["']|\[\s*[\[{\d]""")
@@ -21,7 +21,6 @@ _ANSWER = re.compile(r"""["']answer["']\s*:\s*["']?(true|false|yes|no)\b""", re.
 _FOUR_NUMBERS = re.compile(r"\[\s*\d[\d.]*(?:\s*,\s*\d[\d.]*){3}\s*\]")
 _BOX_KEYS = ("bbox", "bbox_2d", "box_2d", "box")
 _LIST_KEYS = ("errors", "error", "boxes", "bboxes")
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _ACTIONS: dict[str, Action] = {
     "add": "add",
     "delete": "delete",
@@ -31,27 +30,6 @@ _ACTIONS: dict[str, Action] = {
 }
 _MAX_DEPTH, _MAX_VALUES = 12, 50
 _LOOPING = 4  # the same box this many times: the model will not stop by itself
-
-
-class Token(NamedTuple):
-    text: str
-    rivals: Sequence[tuple[str, float]]  # tokens that could have stood here, itself included, with log-weights
-
-
-def split_thinking(text: str) -> tuple[str, str | None]:
-    """The reasoning and what follows it, which is None while the thinking is still open."""
-    thoughts: list[str] = []
-    while True:
-        opened, closed = _OPEN_THOUGHT.search(text), _CLOSE_THOUGHT.search(text)
-        if not (opened or closed):
-            return "\n".join(thoughts), text
-        start = (
-            opened.end() if opened and not (closed and closed.start() < opened.start()) else 0
-        )  # a template may open it
-        thoughts.append(text[start : closed.start() if closed else None].strip())
-        if not closed:
-            return "\n".join(thoughts), None
-        text = text[closed.end() :]
 
 
 def _json_values(text: str) -> Iterator[tuple[Any, bool]]:
@@ -125,6 +103,12 @@ def _text(fields: dict[str, Any], *keys: str) -> str:
     return found.encode(errors="replace").decode()[:MAX_TEXT]  # JSON can spell half a surrogate pair
 
 
+def _region(box: Box, fields: dict[str, Any]) -> Region:
+    texts = {name: _text(fields, name) for name in MARK_TEXTS}
+    tidied = {"label": texts["label"][:MAX_LABEL], "action": _ACTIONS.get(texts["action"].lower())}
+    return Region.model_validate({"bbox": box, **texts, **tidied})
+
+
 def parse_reply(text: str, decode: Decode, *, cut: bool = False) -> Verdict:
     """`cut` says that the model was stopped before it finished."""
     reasoning, body = split_thinking(text)
@@ -138,21 +122,13 @@ def parse_reply(text: str, decode: Decode, *, cut: bool = False) -> Verdict:
     remarks += [f"Suggested edit: {edit}" for fields in objects if (edit := _text(fields, "edit_prompt"))]
     for numbers, fields in errors:
         if numbers and (box := decode(numbers)):
-            action = _ACTIONS.get(_text(fields, "action").lower())
-            region = Region(
-                bbox=box,
-                label=_text(fields, "label")[:100],
-                note=_text(fields, "note"),
-                action=action,
-                fix=_text(fields, "fix"),
-            )
-            regions.setdefault(box, region)
+            regions.setdefault(box, _region(box, fields))
         else:
             remarks += [_text(fields, "note"), f"The box {numbers} does not fit the box convention." if numbers else ""]
 
-    answers = {_WORDS.get(str(fields["answer"]).strip().lower()) for fields in objects if "answer" in fields}
+    answers = {VERDICT_WORDS.get(str(fields["answer"]).strip().lower()) for fields in objects if "answer" in fields}
     if answers:  # an answer in a malformed object, or under a repeated key, still contradicts this one
-        answers |= {_WORDS[word.lower()] for word in _ANSWER.findall(body or "")}
+        answers |= {VERDICT_WORDS[word.lower()] for word in _ANSWER.findall(body or "")}
     elif regions and any(isinstance(value, dict) or _lowered(value[0]) for value, _ in values if value):
         answers = {False}  # a bare list of errors; four loose numbers in prose are not one
     answer = answers.pop() if len(answers) == 1 else None
@@ -185,20 +161,7 @@ def is_looping(text: str) -> bool:
 def stated_answer(text: str) -> bool | None:
     """The answer as soon as it is written, whatever follows."""
     found = _ANSWER.search(split_thinking(text)[1] or "")
-    return _WORDS[found[1].lower()] if found else None
-
-
-def p_no(rivals: Sequence[tuple[str, float]]) -> float | None:
-    """The share of false and no, among the tokens that say true, false, yes or no."""
-    said = [
-        (word, weight) for text, weight in rivals if (word := _WORDS.get(text.strip(" \t\n\"':").lower())) is not None
-    ]
-    if not said:
-        return None
-    top = max(weight for _, weight in said)
-    return sum(math.exp(weight - top) for word, weight in said if not word) / sum(
-        math.exp(weight - top) for _, weight in said
-    )
+    return VERDICT_WORDS[found[1].lower()] if found else None
 
 
 def p_false(tokens: Sequence[Token]) -> float | None:

@@ -1,31 +1,24 @@
 """The request that a VLM gets and the reply that it should give. Inference and training data both come from here."""
 
 import json
-import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from string import Template
-from typing import Any, Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, model_validator
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.models.verdict import Box, Judgement, Size
+from redmark.models.verdict import MARK_TEXTS, Box, Judgement, RequestKind, Size
+from redmark.models.vlm import DEFAULT_MAX_PIXELS
 from redmark.models.vlm.conventions import Convention
+from redmark.models.vlm.text import as_plain_text
 
-Task = Literal["judge", "verdict", "grounding"]
 DEFAULT_TOML = Path(__file__).with_name("wording.toml").read_text(encoding="utf-8")
 _FORMAT_FIELDS = {"corners", "scale", "labels"}
-# The opening bracket of anything shaped like a chat template's control token, such as <image> or <|im_end|>.
-_CONTROL_TOKEN = re.compile(r"<(?=[^\s<>\u200b][^\s<>]{0,40}>)|\[(?=/?(?:INST|IMG\w*|SYSTEM_PROMPT)\])")
-
-
-def as_plain_text(text: str) -> str:
-    """A zero-width space keeps a user's words from being read as control tokens."""
-    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text)
 
 
 class Wording(BaseModel):
@@ -73,12 +66,12 @@ class Dialect:
     wording: Wording
     labels: Sequence[str]
     thinking: bool = False
-    max_pixels: int = 1024 * 1024
+    max_pixels: int = DEFAULT_MAX_PIXELS
 
     def sent_size(self, size: Size) -> Size:
         return self.convention.sent_size(size, self.max_pixels)
 
-    def request(self, task: Task, prompt: str, question: str = "", references: int = 0) -> str:
+    def request(self, task: RequestKind, prompt: str, question: str = "", references: int = 0) -> str:
         wording = self.wording
         if not question:
             asked = Template(wording.task).substitute(prompt=as_plain_text(prompt))
@@ -100,7 +93,7 @@ class Dialect:
     def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]:
         """A request and its right reply. With no explanation there is no thinking, since none may be invented."""
         dialect = replace(self, thinking=False) if self.thinking and not truth.explanation.strip() else self
-        task: Task = "judge" if truth.answer or truth.boxes else "verdict"
+        task: RequestKind = "judge" if truth.answer or truth.boxes else "verdict"
         return dialect.request(task, prompt, question, references), dialect.target(truth, size)
 
     def encode(self, box: Box, size: Size) -> list[int]:
@@ -112,26 +105,19 @@ class Dialect:
 
     def target(self, truth: Judgement, size: Size) -> str:
         """The reply that gives this truth. An unboxed error gives the verdict alone: no errors would mean a pass."""
-        reply: dict[str, Any] = {"answer": truth.answer}
+        reply: dict[str, object] = {"answer": truth.answer}
         if truth.answer or truth.boxes:
             reply["errors"] = [
-                {"bbox": self.encode(region.bbox, size)}
-                | {
-                    key: value
-                    for key, value in (
-                        ("label", region.label),
-                        ("note", region.note),
-                        ("action", region.repair),
-                        ("fix", region.fix),
-                    )
-                    if value
+                {
+                    "bbox": self.encode(region.bbox, size),
+                    **region.model_dump(include=set(MARK_TEXTS), exclude_defaults=True),
                 }
                 for region in truth.boxes
             ]
         text = as_plain_text(json.dumps(reply, ensure_ascii=False))
         return f"<thinking>{as_plain_text(truth.explanation)}</thinking>{text}" if self.thinking else text
 
-    def recorded(self) -> dict[str, Any]:
+    def recorded(self) -> dict[str, JsonValue]:
         """The form that runs, manifests and checkpoints keep."""
         return {
             "convention": self.convention.name,

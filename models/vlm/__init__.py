@@ -1,1 +1,25 @@
 """Talking to a vision-language model, on this machine or on a server."""
+
+from redmark.models.progress import Progress
+from redmark.models.vlm.chat import Chat
+from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX, read_checkpoint
+
+SMALL_VLM = "HuggingFaceTB/SmolVLM-500M-Instruct"  # the best that a CPU runs in seconds
+DEFAULT_MAX_PIXELS = 1024 * 1024
+DEFAULT_CONCURRENCY = 16
+DEFAULT_TIMEOUT = 120.0  # seconds
+
+
+def load_chat(
+    spec: str, progress: Progress, concurrency: int = DEFAULT_CONCURRENCY, timeout: float = DEFAULT_TIMEOUT
+) -> Chat:
+    """`spec` is a Hub id, a local folder or `openai:MODEL`. The last two arguments are for a server."""
+    if spec.startswith(ENDPOINT_PREFIX):
+        from redmark.models.vlm.endpoint import EndpointChat
+
+        return EndpointChat(spec.removeprefix(ENDPOINT_PREFIX), concurrency, timeout)
+
+    progress.start_loading(spec)
+    from redmark.models.vlm.local import load_local
+
+    return load_local(read_checkpoint(spec))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verdict import Size
-from redmark.models.verifiers.base import Picture
-from redmark.models.verifiers.replies import Token
+from redmark.models.vlm.text import Token
 
-Ending = Literal["finished", "cut"]
+ReplyEnding = Literal["finished", "cut"]
 
 
 class Message(NamedTuple):
@@ -28,7 +28,7 @@ class Sampling:
     max_tokens: int
     thinking: bool = False
     opening: str = ""  # words put in the model's mouth, which the reply then starts with
-    ending: Callable[[str], Ending | None] | None = None  # sees the reply so far, and may end it early
+    ending: Callable[[str], ReplyEnding | None] | None = None  # sees the reply so far, and may end it early
     schema: dict[str, Any] | None = None
 
 

@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError
-from redmark.models.loading import loading
-from redmark.models.verifiers.base import VerifierOptions
-from redmark.models.verifiers.wording import Dialect, Wording
-from redmark.models.vlm.conventions import CONVENTIONS, convention_named, family_convention
+from redmark.models.loading import is_offline, loading
 
 ENDPOINT_PREFIX = "openai:"
 CARD = "redmark.json"  # a checkpoint's dialect, as Dialect.recorded gives it, and its `training_images`
@@ -24,19 +21,10 @@ class Checkpoint:
     card: dict[str, Any] = field(default_factory=dict)
     revision: str | None = None
 
-    def dialect(self, options: VerifierOptions) -> Dialect:
-        """An option that was given wins over the checkpoint's card, and that over the family's habit."""
-        chosen = VerifierOptions.model_validate(self.card | options.model_dump(exclude_defaults=True))
-        convention = chosen.convention or family_convention(self.family)
-        if convention is None:
-            raise RedmarkError(
-                f'How "{self.spec}" writes boxes is not known: give --convention, one of {", ".join(CONVENTIONS)}.'
-            )
-        thinks = bool(re.search(r"omniverifier-7b|-thinking", Path(self.spec).name.lower()))
-        thinking = thinks if chosen.thinking is None else chosen.thinking
-        return Dialect(
-            convention_named(convention), chosen.wording or Wording.parse(), chosen.labels, thinking, chosen.max_pixels
-        )
+    @property
+    def weights(self) -> str:
+        """Where the full weights are."""
+        return self.base or self.spec
 
 
 def model_file(spec: str, name: str) -> Path | None:
@@ -48,7 +36,7 @@ def model_file(spec: str, name: str) -> Path | None:
     from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        return Path(hf_hub_download(spec, name))
+        return Path(hf_hub_download(spec, name, local_files_only=is_offline(spec)))
     except EntryNotFoundError:
         return None
 
@@ -61,11 +49,12 @@ def revision_of(spec: str) -> str | None:
     return config.parent.name if config else None
 
 
-def read_checkpoint(spec: str) -> Checkpoint:
-    def read(source: str, name: str) -> dict[str, Any]:
-        path = model_file(source, name)
-        return dict(json.loads(path.read_bytes())) if path else {}
+def _read_json(spec: str, name: str) -> dict[str, Any]:
+    path = model_file(spec, name)
+    return dict(json.loads(path.read_bytes())) if path else {}
 
+
+def read_checkpoint(spec: str) -> Checkpoint:
     if spec.startswith(ENDPOINT_PREFIX):
         return Checkpoint(spec, family=spec)
     if (folder := Path(spec).expanduser()).is_dir():
@@ -73,7 +62,8 @@ def read_checkpoint(spec: str) -> Checkpoint:
     elif not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", spec):
         raise RedmarkError(f'The model "{spec}" is neither a folder nor a Hub id.')
     with loading(spec):
-        base = read(spec, "adapter_config.json").get("base_model_name_or_path")
-        if not (config := read(base or spec, "config.json")):
+        base = _read_json(spec, "adapter_config.json").get("base_model_name_or_path")
+        config = _read_json(base or spec, "config.json")
+        if not config:
             raise ValueError("its config.json is missing or out of reach")
-        return Checkpoint(spec, config.get("model_type", ""), base, read(spec, CARD), revision_of(spec))
+        return Checkpoint(spec, config.get("model_type", ""), base, _read_json(spec, CARD), revision_of(spec))

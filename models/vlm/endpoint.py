@@ -2,39 +2,38 @@
 
 import base64
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import openai
 
 from redmark.models.errors import RedmarkError
-from redmark.models.images import png_bytes, read_bytes
+from redmark.models.images import png_bytes
 from redmark.models.openai_client import connect, explained, redacted
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verdict import Size
-from redmark.models.verifiers.base import Picture, VerifierOptions
-from redmark.models.verifiers.replies import Token
 from redmark.models.vlm.chat import Message, Reply, Sampling
+from redmark.models.vlm.text import Token
 
-_MEDIA_TYPES = {".png": "image/png", ".jpg": "image/jpeg"}
+_MEDIA_TYPES = {b"\x89P": "image/png", b"\xff\xd8": "image/jpeg"}  # by a file's first two bytes
 _ROUTE = "/chat/completions"
 
 
 def data_url(picture: Picture, size: Size) -> str:
-    source = picture.source
-    if isinstance(source, Path) and size == picture.size and source.suffix in _MEDIA_TYPES:
-        media_type, data = _MEDIA_TYPES[source.suffix], read_bytes(source)
-    else:
-        media_type, data = "image/png", png_bytes(picture.load(size))
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+    """The file itself where it will do, which spares decoding and encoding it."""
+    data = picture.file_bytes() if size == picture.size else None
+    if data is None or data[:2] not in _MEDIA_TYPES:
+        data = png_bytes(picture.load(size))
+    return f"data:{_MEDIA_TYPES[data[:2]]};base64,{base64.b64encode(data).decode()}"
 
 
 class EndpointChat:
     batch_size = 1
 
-    def __init__(self, model: str, options: VerifierOptions) -> None:
-        self.model, self.lanes = model, options.concurrency
-        self.client = connect(options.timeout)
+    def __init__(self, model: str, lanes: int, timeout: float) -> None:
+        self.model = model
+        self.lanes = lanes
+        self.client = connect(timeout)
         self._unsupported: set[str] = set()  # servers differ, and say so only by refusing a request
 
     def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]:

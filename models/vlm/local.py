@@ -11,13 +11,13 @@ from accelerate.utils import get_max_memory
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from redmark.models import hardware
-from redmark.models.loading import loading
+from redmark.models.loading import from_pretrained, is_offline, loading
 from redmark.models.progress import Progress
 from redmark.models.verdict import Size
-from redmark.models.verifiers.replies import Token
 from redmark.models.vlm.chat import Message, Reply, Sampling
 from redmark.models.vlm.checkpoints import Checkpoint, model_file
 from redmark.models.vlm.decoding import decode
+from redmark.models.vlm.text import Token, turn
 from redmark.models.vlm.vision import Features, VisionCache, joined
 
 _VERDICT_WORDS = [
@@ -29,7 +29,7 @@ _loaded: WeakValueDictionary[tuple[str, str | None], "LocalChat"] = WeakValueDic
 def load_processor(checkpoint: Checkpoint) -> Any:
     with loading(checkpoint.spec):
         lacks_its_own = checkpoint.base and not model_file(checkpoint.spec, "processor_config.json")
-        processor = AutoProcessor.from_pretrained(checkpoint.base if lacks_its_own else checkpoint.spec)
+        processor = from_pretrained(AutoProcessor, checkpoint.weights if lacks_its_own else checkpoint.spec)
         if not processor.chat_template:
             raise ValueError("it has no chat template")
     if getattr(processor.image_processor, "do_image_splitting", False):  # nine times the tokens for SmolVLM
@@ -52,12 +52,14 @@ def load_local(checkpoint: Checkpoint) -> "LocalChat":
     if chat := _loaded.get((checkpoint.spec, checkpoint.revision)):
         return chat
     with loading(checkpoint.spec):
-        weights = checkpoint.base or checkpoint.spec
-        model = AutoModelForImageTextToText.from_pretrained(weights, dtype=hardware.dtype(), **_placement())
+        weights = checkpoint.weights
+        model = from_pretrained(AutoModelForImageTextToText, weights, dtype=hardware.dtype(), **_placement())
         if checkpoint.base:
             from peft import PeftModel
 
-            model = PeftModel.from_pretrained(model, checkpoint.spec).merge_and_unload()
+            model = PeftModel.from_pretrained(
+                model, checkpoint.spec, local_files_only=is_offline(checkpoint.spec)
+            ).merge_and_unload()
         if model.config.is_encoder_decoder:
             raise ValueError("it is not a chat model")
     processor = load_processor(checkpoint)
@@ -97,9 +99,8 @@ class LocalChat:
 
     def prepare(self, message: Message, sampling: Sampling) -> _Prepared:
         images = [picture.load(size) for picture, size in message.pictures]
-        content = [*({"type": "image"} for _ in images), {"type": "text", "text": message.text}]
         prompt = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}],
+            [turn("user", message.text, len(images))],
             add_generation_prompt=True,
             tokenize=False,
             enable_thinking=sampling.thinking,

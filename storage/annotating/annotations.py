@@ -2,16 +2,17 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.models.verdict import Region
 from redmark.storage import standing
-from redmark.storage.records import Annotation, annotation_row
-from redmark.storage.settings import Settings
+from redmark.storage.records import Annotation, StoredItem
+from redmark.storage.rows import annotation_row, read_item
+from redmark.storage.settings import Settings, read_settings
 from redmark.storage.tables import annotations, predictions, runs
+from redmark.storage.workspace import Workspace
 
 _SAVED = select(annotations.c.pk).where(annotations.c.save_id == bindparam("save_id"))
 _NEWEST = select(func.max(annotations.c.created_at)).where(annotations.c.item_pk == bindparam("item"))
@@ -24,7 +25,7 @@ _INSERT = insert(annotations)
 
 
 def append(
-    connection: Connection, item: Row[Any], revision: Annotation, settings: Settings, save_id: str | None = None
+    connection: Connection, item: StoredItem, revision: Annotation, settings: Settings, save_id: str | None = None
 ) -> None:
     """Store a revision, once for each `save_id`, and bring the item's standing up to date."""
     if save_id and connection.scalar(_SAVED, {"save_id": save_id}):
@@ -43,6 +44,11 @@ def append(
     changes = {"boxes": boxes, "shown_run": None if shown is None else revision.shown_run, "created_at": moment}
     connection.execute(_INSERT, annotation_row(item.pk, revision.model_copy(update=changes), 0, save_id))
     standing.refresh(connection, [item.pk], settings)
+
+
+def annotate(workspace: Workspace, item_pk: int, revision: Annotation) -> None:
+    with workspace.write() as connection:
+        append(connection, read_item(connection, item_pk), revision, read_settings(connection))
 
 
 def _with_origin(region: Region, predicted: list[Region]) -> Region:

@@ -1,24 +1,26 @@
 """One exchange with an annotator's page: saves and drafts in, the next items out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, true
+from sqlalchemy import Connection, bindparam, delete, insert, select, true
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.models.verdict import Judgement, Text
+from redmark.models.verdict import Judgement, Labels, Text
 from redmark.storage import standing
 from redmark.storage.annotating import annotations, queue
-from redmark.storage.records import Annotation, Name, annotation_rows, as_dict, item_row, item_rows
+from redmark.storage.annotating.views import ItemView, Revision, read_revisions, shown_predictions, view_of
+from redmark.storage.records import Annotation, Name, Prediction, StoredItem
+from redmark.storage.rows import read_item, read_items
 from redmark.storage.settings import Settings, read_settings
 from redmark.storage.tables import annotations as revisions
-from redmark.storage.tables import drafts, items, predictions, runs
+from redmark.storage.tables import drafts, items
 from redmark.storage.workspace import Workspace
 
 ItemKey = Annotated[int, Field(ge=1, lt=2**31)]
-Token = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
-_JUDGEMENT = ("answer", "boxes", "explanation")
+PageId = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]  # an id that the page made up
 
 
 class Draft(Judgement):
@@ -29,14 +31,14 @@ class Draft(Judgement):
 
 
 class Save(Draft):
-    id: Token
+    id: PageId
     item: ItemKey
     kind: Literal["answer", "skip"] = "answer"
     comment: Text = ""
 
 
 class Sync(BaseModel):
-    desk: Token
+    desk: PageId
     saves: Annotated[list[dict[str, Any]], Field(max_length=100)] = []  # checked one by one: a bad one fails alone
     drafts: Annotated[dict[ItemKey, Draft | None], Field(max_length=100)] = {}
     held: Annotated[list[ItemKey], Field(max_length=queue.MAX_HELD)] = []
@@ -46,23 +48,48 @@ class Sync(BaseModel):
     closing: bool = False
 
 
-_ME, _PKS = bindparam("me", type_=drafts.c.annotator.type), bindparam("pks", expanding=True, type_=items.c.pk.type)
+class Card(ItemView):
+    """An item as one annotator may see it: never another's answer, a blind item's prediction, or what is gold."""
+
+    blind: bool
+    prediction: Prediction | None
+    revisions: list[Revision]
+    draft: Draft | None
+
+
+@dataclass(frozen=True)
+class SyncReply:
+    saved: list[str]  # the ids of the saves that are now durable
+    refused: dict[str, str]  # the cause, by the id of each save that never will be
+    holding: list[int]
+    cards: list[Card]  # of the items that the page does not have yet
+    progress: dict[str, int]  # items by state
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class PastWork:
+    pk: int
+    id: str
+    prompt: str
+    question: str
+    kind: Literal["answer", "skip"]
+    answer: bool | None
+    created_at: float
+
+
+_ME = bindparam("me", type_=drafts.c.annotator.type)
+_PKS = bindparam("pks", expanding=True, type_=items.c.pk.type)
 _MY_DRAFTS = (drafts.c.annotator == _ME, drafts.c.item_pk.in_(_PKS))
 _DRAFTS = select(drafts.c.item_pk, drafts.c.draft).where(*_MY_DRAFTS)
 _DRAFTED = select(drafts.c.item_pk).join(items).where(drafts.c.annotator == _ME, ~items.c.archived)
 _DROP_DRAFTS = delete(drafts).where(*_MY_DRAFTS)
-_SHOWN = (
-    select(predictions, runs.c.name.label("run"))
-    .select_from(items)
-    .join(predictions, (predictions.c.item_pk == items.c.pk) & (predictions.c.run_pk == items.c.shown_run_pk))
-    .join(runs)
-    .where(items.c.pk.in_(_PKS))
-)
 
 
-def sync(workspace: Workspace, annotator: str, request: Sync) -> dict[str, Any]:
+def sync(workspace: Workspace, annotator: str, request: Sync) -> SyncReply:
     """Saves are durable when this returns. Sending the same request again changes nothing."""
-    desk, among = queue.Desk(annotator, request.desk), None
+    desk = queue.Desk(annotator, request.desk)
+    among = None
     if queue.is_filtered(request.view) and not request.closing:
         with workspace.read() as connection:
             among = queue.shortlist(connection, annotator, request.view, read_settings(connection))
@@ -82,24 +109,26 @@ def sync(workspace: Workspace, annotator: str, request: Sync) -> dict[str, Any]:
                 connection, desk, held, request.depth, request.view, settings, opening=request.opening, among=among
             )
         fresh = list(dict.fromkeys(held + holding)) if request.opening else [pk for pk in holding if pk not in held]
-        return {
-            "saved": list(saved),
-            "refused": refused,
-            "holding": holding,
-            "cards": cards(connection, item_rows(connection, fresh), annotator, settings) if fresh else [],
-            "progress": standing.read_tallies(connection),
-            "labels": settings.labels,
-        }
+        return SyncReply(
+            saved=list(saved),
+            refused=refused,
+            holding=holding,
+            cards=_cards(connection, fresh, annotator, settings) if fresh else [],
+            progress=standing.read_tallies(connection),
+            labels=settings.labels,
+        )
 
 
 def _store_saves(
     connection: Connection, annotator: str, saves: list[dict[str, Any]], settings: Settings
 ) -> tuple[dict[str, int], dict[str, str]]:
-    saved, refused = {}, {}
+    """The item of each save that was stored, and the cause for each that was not."""
+    saved = {}
+    refused = {}
     for raw in saves:
         try:
             save = Save.model_validate(raw)
-            item = item_row(connection, save.item)
+            item = read_item(connection, save.item)
             blind = save.shown_run is None and settings.is_blind(item.shuffle)
             revision = Annotation.model_validate(vars(save) | {"annotator": annotator, "blind": blind})
             annotations.append(connection, item, revision, settings, save.id)
@@ -116,68 +145,51 @@ def _store_drafts(connection: Connection, annotator: str, changes: dict[int, Dra
         return
     connection.execute(_DROP_DRAFTS, {"me": annotator, "pks": list(changes)})
     if written := {pk: draft for pk, draft in changes.items() if draft}:
-        for item in item_rows(connection, list(written)):
+        for item in read_items(connection, list(written)):
             connection.execute(
                 insert(drafts).values(annotator=annotator, item_pk=item.pk, draft=written[item.pk].model_dump())
             )
 
 
-def picture_of(item: Row[Any]) -> dict[str, Any]:
-    """What any page needs to show an item. `meta` is left out, since it can hold the answer."""
-    return {
-        key: getattr(item, key) for key in ("pk", "id", "image", "width", "height", "references", "prompt", "question")
+def _cards(connection: Connection, pks: Sequence[int], annotator: str, settings: Settings) -> list[Card]:
+    shown = shown_predictions(connection, pks, settings.labels)
+    history = read_revisions(connection, pks, settings.labels)
+    unsaved = {
+        pk: Draft.model_validate(draft).with_actions(settings.labels)
+        for pk, draft in connection.execute(_DRAFTS, {"me": annotator, "pks": pks})
     }
 
+    def card(item: StoredItem) -> Card:
+        blind = settings.is_blind(item.shuffle)
+        return Card(
+            **dict(view_of(item)),
+            blind=blind,
+            prediction=None if blind else shown.get(item.pk),
+            revisions=[revision for revision in history[item.pk] if revision.annotator == annotator],
+            draft=unsaved.get(item.pk),
+        )
 
-def revision_of(row: Row[Any]) -> dict[str, Any]:
-    return {key: value for key, value in as_dict(row).items() if key not in ("item_pk", "save_id")}
-
-
-def shown_predictions(connection: Connection, pks: Sequence[int]) -> dict[int, dict[str, Any]]:
-    keys = ("run", "status", "p_false", "reasoning", "raw", *_JUDGEMENT)
-    return {row.item_pk: {key: getattr(row, key) for key in keys} for row in connection.execute(_SHOWN, {"pks": pks})}
-
-
-def cards(connection: Connection, rows: Sequence[Row[Any]], annotator: str, settings: Settings) -> list[dict[str, Any]]:
-    """Items as this annotator may see them: never another's answer, a blind item's prediction, or what is gold."""
-    pks = [item.pk for item in rows]
-    shown, history = shown_predictions(connection, pks), annotation_rows(connection, pks)
-    unsaved = dict(connection.execute(_DRAFTS, {"me": annotator, "pks": pks}).all())
-    return [
-        picture_of(item)
-        | {
-            "blind": (blind := settings.is_blind(item.shuffle)),
-            "prediction": None if blind else shown.get(item.pk),
-            "revisions": [revision_of(row) for row in history[item.pk] if row.annotator == annotator],
-            "draft": unsaved.get(item.pk),
-        }
-        for item in rows
-    ]
+    return [card(item) for item in read_items(connection, pks)]
 
 
-def read_cards(workspace: Workspace, annotator: str, pks: Sequence[int]) -> list[dict[str, Any]]:
+def read_cards(workspace: Workspace, annotator: str, pks: Sequence[int]) -> list[Card]:
     with workspace.read() as connection:
-        return cards(connection, item_rows(connection, pks), annotator, read_settings(connection))
+        return _cards(connection, pks, annotator, read_settings(connection))
 
 
-def recent_work(workspace: Workspace, annotator: str, limit: int = 200) -> list[dict[str, Any]]:
+def recent_work(workspace: Workspace, annotator: str, limit: int = 200) -> list[PastWork]:
     """The items that this annotator answered or skipped last, newest first."""
-    columns = (
-        items.c.pk,
-        items.c.id,
-        items.c.prompt,
-        items.c.question,
-        revisions.c.kind,
-        revisions.c.answer,
-        revisions.c.created_at,
-    )
+    columns = (*items.c["pk", "id", "prompt", "question"], *revisions.c["kind", "answer", "created_at"])
     mine = select(*columns).join(items).where(revisions.c.annotator == annotator, revisions.c.latest == true())
+    work = []
     with workspace.read() as connection:
-        rows = [
-            row
-            for kind in ("answer", "skip")  # one query each follows the index, with no sort
-            for row in connection.execute(
-                mine.where(revisions.c.kind == kind).order_by(revisions.c.pk.desc()).limit(limit)
-            )
-        ]
-    return [as_dict(row) for row in sorted(rows, key=lambda row: -row.created_at)[:limit]]
+        for kind in ("answer", "skip"):  # one query each follows the index, with no sort
+            newest = mine.where(revisions.c.kind == kind).order_by(revisions.c.pk.desc()).limit(limit)
+            work += [PastWork(*row) for row in connection.execute(newest)]
+    return sorted(work, key=lambda one: -one.created_at)[:limit]
+
+
+def awaiting_prediction(workspace: Workspace, order: queue.Order, limit: int, but: Sequence[int]) -> list[StoredItem]:
+    """The items that annotators will see soonest, among those with no prediction."""
+    with workspace.read() as connection:
+        return read_items(connection, queue.awaiting_prediction(connection, order, limit, but))

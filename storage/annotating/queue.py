@@ -22,7 +22,7 @@ from sqlalchemy import (
     update,
 )
 
-from redmark.storage.search import matching
+from redmark.storage.selection import matching
 from redmark.storage.settings import BLIND_DRAWS, Settings
 from redmark.storage.tables import annotations, items, leases, predictions, users
 
@@ -58,7 +58,8 @@ _ORDERS: dict[Order, list[ColumnElement[Any]]] = {
 _LIVE = (leases.c.item_pk == items.c.pk, leases.c.expires_at > _NOW)
 _OTHERS = select(func.count()).where(*_LIVE, leases.c.annotator != _ME).scalar_subquery()
 _NEW_TO_ME = and_(
-    # The empty string keeps the planner on the item's few revisions, and off the annotator's many.
+    # Adding "" stops the database from using its index by annotator, which would walk all of that person's answers.
+    # It uses the index by item, which has a few rows each.
     ~exists().where(
         annotations.c.item_pk == items.c.pk,
         annotations.c.annotator + "" == _ME,

@@ -1,16 +1,20 @@
 """Review: the items that need a second look, and what a reviewer can do about them."""
 
 import time
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, exists, func, select, true, update
+from sqlalchemy import ColumnElement, exists, func, select, true, update
 
 from redmark.models.errors import RedmarkError
+from redmark.models.verdict import Labels
 from redmark.storage import standing
 from redmark.storage.annotating import annotations
-from redmark.storage.annotating.desk import Save, picture_of, revision_of, shown_predictions
-from redmark.storage.records import Annotation, annotation_rows, as_dict, item_row
-from redmark.storage.search import matching
+from redmark.storage.annotating.desk import Save
+from redmark.storage.annotating.views import ItemView, Revision, read_revisions, shown_predictions, view_of
+from redmark.storage.records import Annotation, Prediction, Truth
+from redmark.storage.rows import annotation_rows, read_item
+from redmark.storage.selection import Selection, matching
 from redmark.storage.settings import read_settings
 from redmark.storage.standing import Attention
 from redmark.storage.tables import annotations as revisions
@@ -29,33 +33,69 @@ _SCOPES: dict[Scope, ColumnElement[bool]] = {
 }
 
 
-def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ListedItem:
+    pk: int
+    id: str
+    prompt: str
+    question: str
+    gold: bool
+    attention: str  # the name of an Attention, in lower case
+
+
+@dataclass(frozen=True)
+class Worklist:
+    items: list[ListedItem]
+    more: bool  # there is a further page
+    waiting: int  # items that need attention, whatever is listed
+
+
+class ReviewCase(ItemView):
+    """An item with everybody's revisions."""
+
+    meta: dict[str, Any]
+    tags: list[str]
+    gold: bool
+    truth: Truth | None
+    prediction: Prediction | None
+    revisions: list[Revision]
+    labels: Labels
+
+
+def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0) -> Worklist:
     """A page of items: disagreements first, and the newest first among equals."""
-    columns = (items.c.pk, items.c.id, items.c.prompt, items.c.question, items.c.attention, items.c.gold)
-    query = select(*columns).where(_SCOPES[scope], ~items.c.archived, matching(search))
     query = (
-        query.order_by(items.c.attention.desc(), items.c.pk.desc()).offset(page * LIST_LENGTH).limit(LIST_LENGTH + 1)
+        select(*items.c["pk", "id", "prompt", "question", "gold", "attention"])
+        .where(_SCOPES[scope], ~items.c.archived, matching(search))
+        .order_by(items.c.attention.desc(), items.c.pk.desc())
+        .offset(page * LIST_LENGTH)
+        .limit(LIST_LENGTH + 1)
     )
     with workspace.read() as connection:
         rows = connection.execute(query).all()
-        waiting = connection.scalar(select(func.count()).select_from(items).where(_SCOPES["attention"]))
-    listed = [as_dict(row) | {"attention": Attention(row.attention).name.lower()} for row in rows[:LIST_LENGTH]]
-    return {"items": listed, "more": len(rows) > LIST_LENGTH, "waiting": waiting}
+        waiting = connection.execute(select(func.count()).select_from(items).where(_SCOPES["attention"])).scalar_one()
+    listed = [
+        ListedItem(row.pk, row.id, row.prompt, row.question, row.gold, Attention(row.attention).name.lower())
+        for row in rows[:LIST_LENGTH]
+    ]
+    return Worklist(listed, more=len(rows) > LIST_LENGTH, waiting=waiting)
 
 
-def case(workspace: Workspace, pk: int) -> dict[str, Any]:
-    """An item with everybody's revisions."""
+def case(workspace: Workspace, pk: int) -> ReviewCase:
     with workspace.read() as connection:
-        item = item_row(connection, pk)
-        return picture_of(item) | {
-            "meta": item.meta,
-            "tags": item.tags,
-            "gold": item.gold,
-            "truth": item.truth,
-            "prediction": shown_predictions(connection, [pk]).get(pk),
-            "revisions": [revision_of(row) for row in annotation_rows(connection, [pk])[pk]],
-            "labels": read_settings(connection).labels,
-        }
+        item = read_item(connection, pk)
+        labels = read_settings(connection).labels
+        truth = item.truth
+        return ReviewCase(
+            **dict(view_of(item)),
+            meta=item.meta,
+            tags=item.tags,
+            gold=item.gold,
+            truth=truth.with_actions(labels) if truth else None,
+            prediction=shown_predictions(connection, [pk], labels).get(pk),
+            revisions=read_revisions(connection, [pk], labels)[pk],
+            labels=labels,
+        )
 
 
 def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = False, gold: bool | None = None) -> None:
@@ -64,7 +104,7 @@ def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = Fal
     with workspace.write() as connection:
         if gold is not None:
             connection.execute(update(items).where(items.c.pk == save.item).values(gold=gold))
-        annotations.append(connection, item_row(connection, save.item), review, read_settings(connection), save.id)
+        annotations.append(connection, read_item(connection, save.item), review, read_settings(connection), save.id)
 
 
 def send_back(workspace: Workspace, reviewer: str, pk: int, annotator: str, comment: str) -> None:
@@ -72,7 +112,7 @@ def send_back(workspace: Workspace, reviewer: str, pk: int, annotator: str, comm
     if not comment.strip():
         raise RedmarkError("Say what should change before you send it back.")
     with workspace.write() as connection:
-        item = item_row(connection, pk)
+        item = read_item(connection, pk)
         if not any(
             row.annotator == annotator and row.kind != "review" for row in annotation_rows(connection, [pk])[pk]
         ):
@@ -81,6 +121,8 @@ def send_back(workspace: Workspace, reviewer: str, pk: int, annotator: str, comm
         annotations.append(connection, item, returned, read_settings(connection))
 
 
-def send_to_queue(workspace: Workspace, item_pks: Select[Any]) -> int:
+def send_to_queue(workspace: Workspace, selection: Selection) -> int:
     """Ask for one more answer on each item, even from someone who has given one."""
-    return standing.refresh_all(workspace.database, item_pks, requested_at=time.time())
+    with workspace.read() as connection:
+        chosen = select(items.c.pk).where(selection.condition(connection))
+    return standing.refresh_all(workspace.database, chosen, requested_at=time.time())

@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 from redmark.models.agreement import box_f1, krippendorff_alpha
 from redmark.models.metrics import agree
 from redmark.models.verdict import Box
-from redmark.storage.records import PAGE
+from redmark.storage.rows import PAGE
 from redmark.storage.tables import annotations, items, predictions, runs
 from redmark.storage.workspace import Workspace
 
@@ -66,11 +66,57 @@ class _Tally:
     on_gold: list[bool] = field(default_factory=list)
 
 
-def _share(outcomes: list[bool]) -> dict[str, Any]:
-    return {"n": len(outcomes), "share": fmean(outcomes) if outcomes else None}
+@dataclass(frozen=True)
+class Rate:
+    n: int
+    share: float | None
+
+    @classmethod
+    def of(cls, outcomes: list[bool]) -> "Rate":
+        return cls(len(outcomes), fmean(outcomes) if outcomes else None)
 
 
-def team_report(workspace: Workspace) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Sway:
+    """How often people's answers equal the prediction."""
+
+    verdict: Rate
+    boxes: Rate
+
+
+@dataclass(frozen=True)
+class AnnotatorFigures:
+    answers: int
+    skips: int
+    returned: int
+    median_seconds: float | None
+    peers: Rate  # agreement with others on the same item
+    review: Rate
+    gold: Rate
+
+    @classmethod
+    def of(cls, tally: _Tally) -> "AnnotatorFigures":
+        return cls(
+            answers=tally.answers,
+            skips=tally.skips,
+            returned=tally.returned,
+            median_seconds=median(tally.seconds) if tally.seconds else None,
+            peers=Rate.of(tally.with_peers),
+            review=Rate.of(tally.with_review),
+            gold=Rate.of(tally.on_gold),
+        )
+
+
+@dataclass(frozen=True)
+class TeamReport:
+    shared_items: int
+    verdict_alpha: float | None
+    box_f1: float | None
+    sway: dict[str, Sway]  # with the prediction "shown", and "blind"
+    annotators: dict[str, AnnotatorFigures]
+
+
+def team_report(workspace: Workspace) -> TeamReport:
     """Only people's answers count here. A figure with nothing behind it is None."""
     people: defaultdict[str, _Tally] = defaultdict(_Tally)
     verdict_units: list[list[bool | None]] = []
@@ -89,24 +135,13 @@ def team_report(workspace: Workspace) -> dict[str, Any]:
             for answer in answers:
                 _note_sway(sway, answer)
 
-    return {
-        "shared_items": len(verdict_units),
-        "verdict_alpha": krippendorff_alpha(verdict_units),
-        "box_f1": box_f1(box_pairs),
-        "sway": {group: {what: _share(same) for what, same in parts.items()} for group, parts in sway.items()},
-        "annotators": {
-            name: {
-                "answers": tally.answers,
-                "skips": tally.skips,
-                "returned": tally.returned,
-                "median_seconds": median(tally.seconds) if tally.seconds else None,
-                "peers": _share(tally.with_peers),
-                "review": _share(tally.with_review),
-                "gold": _share(tally.on_gold),
-            }
-            for name, tally in sorted(people.items())
-        },
-    }
+    return TeamReport(
+        shared_items=len(verdict_units),
+        verdict_alpha=krippendorff_alpha(verdict_units),
+        box_f1=box_f1(box_pairs),
+        sway={group: Sway(Rate.of(same["verdict"]), Rate.of(same["boxes"])) for group, same in sway.items()},
+        annotators={name: AnnotatorFigures.of(tally) for name, tally in sorted(people.items())},
+    )
 
 
 def _credit(people: defaultdict[str, _Tally], latest: list[_Revision]) -> list[_Revision]:

@@ -4,21 +4,19 @@ import json
 import os
 import pkgutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from sqlalchemy import ColumnElement
+from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
-from redmark.storage.exporting.writing import MANIFEST, Dialect, Export
+from redmark.storage.exporting.manifest import FORMAT_VERSION, MANIFEST, Manifest
+from redmark.storage.exporting.writing import Export, TrainingDialect
+from redmark.storage.selection import EVERYTHING, Selection
 from redmark.storage.settings import read_settings
 from redmark.storage.standing import read_tallies
 from redmark.storage.workspace import Workspace
-
-FORMAT_VERSION = 1
 
 
 class Format(NamedTuple):
@@ -35,14 +33,14 @@ FORMATS = {
     "jsonl": Format("jsonl:write", "everything, as items.jsonl"),
     "coco": Format("coco:write", "COCO boxes"),
     "label-studio": Format("label_studio:write", "Label Studio tasks"),
-    "csv": Format("table:write_summary", "a summary for spreadsheets"),
+    "csv": Format("summary:write", "a summary for spreadsheets"),
     "hub": Format("hub:write", "a dataset folder for the Hub"),
     "viverbench": Format("viverbench:write_responses", "a run's ViVerBench responses"),
 }
 
 
 @contextmanager
-def replacing(out: Path, manifest: dict[str, Any]) -> Iterator[Path]:
+def replacing(out: Path, manifest: Manifest) -> Iterator[Path]:
     """A folder to fill, which becomes `out` only if all goes well. Only our own earlier output is ever replaced."""
     out = out.resolve()
     if out.exists() and not _is_ours(out):
@@ -52,8 +50,8 @@ def replacing(out: Path, manifest: dict[str, Any]) -> Iterator[Path]:
         folder = Path(staging, "new")
         folder.mkdir()
         yield folder
-        listed = {"redmark": FORMAT_VERSION, **manifest, "contents": sorted(path.name for path in folder.iterdir())}
-        (folder / MANIFEST).write_text(json.dumps(listed, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        manifest.contents = sorted(path.name for path in folder.iterdir())
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1, exclude_none=True) + "\n", encoding="utf-8")
         if out.exists():
             out.rename(Path(staging, "old"))
         folder.rename(out)
@@ -73,31 +71,32 @@ def export(
     workspace: Workspace,
     name: str,
     out: Path,
-    dialect: Dialect,
+    dialect: TrainingDialect,
+    progress: Progress,
     *,
     val_share: float = 0,
-    where: Sequence[ColumnElement[bool]] = (),
+    selection: Selection = EVERYTHING,
     run: str | None = None,
-    progress: Progress | None = None,
-) -> dict[str, Any]:
-    """Returns the manifest. It holds no date, so the same workspace always gives the same files."""
+) -> Manifest:
     if name not in FORMATS:
         raise RedmarkError(f'There is no export format "{name}": choose from {", ".join(FORMATS)}.')
     if not 0 <= val_share < 1:
         raise RedmarkError("The validation share must be at least 0 and below 1.")
-    write, progress = pkgutil.resolve_name(f"redmark.storage.formats.{FORMATS[name].writer}"), progress or Progress()
-    manifest: dict[str, Any] = {"format": name, "val": val_share} | (dialect.recorded() if FORMATS[name].trains else {})
+    write = pkgutil.resolve_name(f"redmark.storage.formats.{FORMATS[name].writer}")
+    spoken = dialect.recorded() if FORMATS[name].trains else {}
+    manifest = Manifest.model_validate({"redmark": FORMAT_VERSION, "format": name, "val": val_share, **spoken})
     with replacing(out, manifest) as folder, workspace.read() as connection:
-        manifest.setdefault("labels", list(read_settings(connection).labels))
+        labels = read_settings(connection).labels
+        manifest.labels = manifest.labels or list(labels)
+        where = selection.condition(connection)
         progress.update("Exporting", 0, sum(read_tallies(connection).values()))
-        with Export(connection, workspace.images, folder, dialect, progress, where, val_share, run, manifest) as job:
+        with Export(
+            connection, workspace.images, folder, dialect, progress, manifest, where, labels, val_share, run
+        ) as job:
             write(job)
         if not job.counts:
-            raise RedmarkError(
-                "There is nothing to export: "
-                + ("no chosen item has a settled annotation." if progress.total else "the workspace is empty.")
-            )
-        manifest |= {"items": dict(sorted(job.counts.items()))} | (
-            {"sources": dict(sorted(job.sources.items()))} if job.sources else {}
-        )
+            cause = "no chosen item has a settled annotation" if progress.total else "the workspace is empty"
+            raise RedmarkError(f"There is nothing to export: {cause}.")
+        manifest.items = dict(sorted(job.counts.items()))
+        manifest.sources = dict(sorted(job.sources.items())) or None
     return manifest

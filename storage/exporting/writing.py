@@ -1,66 +1,41 @@
 """What every writer needs: the items, their split, their images, and files that close themselves."""
 
-import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 import pydantic_core
 from PIL import Image
-from sqlalchemy import ColumnElement, Connection, Row, Text, cast, select
+from pydantic import JsonValue
+from sqlalchemy import ColumnElement, Connection, select
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
-from redmark.models.verdict import Box, Judgement, Size
+from redmark.models.verdict import Box, Judgement, Labels, RequestKind, Size
+from redmark.storage.exporting.manifest import Manifest, RunDescription
+from redmark.storage.exporting.splits import Splitter
 from redmark.storage.image_store import ImageStore
-from redmark.storage.records import Truth, item_pages
-from redmark.storage.search import meta_value
-from redmark.storage.tables import items, runs, training_images
+from redmark.storage.records import StoredItem, Truth
+from redmark.storage.rows import item_pages
+from redmark.storage.runs import read_runs
+from redmark.storage.tables import items, training_images
 
 WithItem = TypeVar("WithItem", bound=tuple[Any, ...])  # an item's row comes first
-MANIFEST = "manifest.json"
-SOURCE_IMAGE = "source_image"  # the meta key that names the picture that an edit was made from
 
 
-class Dialect(Protocol):
+class TrainingDialect(Protocol):
     """How the model that will be trained is spoken to."""
 
-    def request(
-        self, task: Literal["judge", "verdict", "grounding"], prompt: str, question: str, references: int
-    ) -> str: ...
+    def request(self, task: RequestKind, prompt: str, question: str, references: int) -> str: ...
     def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]: ...
     def encode(self, box: Box, size: Size) -> list[int]: ...
     def training_size(self, size: Size) -> Size: ...
-    def recorded(self) -> dict[str, Any]: ...
-
-
-class Splitter:
-    """A picture, its edits and the images shown with it fall on one side, and adding other items moves none of them."""
-
-    def __init__(self, connection: Connection, val_share: float) -> None:
-        self.val_share = val_share
-        self._parent: dict[str, str] = {}
-        linked = (cast(items.c.references, Text) != "[]") | (meta_value(SOURCE_IMAGE) != "")
-        for item in (item for page in (item_pages(connection, linked) if val_share else ()) for item in page):
-            # The source leads, so that it stays where it was before it was edited.
-            leader, *others = filter(None, [str(item.meta.get(SOURCE_IMAGE, "")), *item.references, item.image])
-            for other in others:
-                if self._root(other) != self._root(leader):
-                    self._parent[self._root(other)] = self._root(leader)
-
-    def _root(self, image: str) -> str:
-        while image in self._parent:
-            image = self._parent[image]
-        return image
-
-    def __call__(self, image: str) -> str:
-        draw = int.from_bytes(hashlib.sha256(self._root(image).encode()).digest()[:8]) / 2**64
-        return "val" if draw < self.val_share else "train"
+    def recorded(self) -> dict[str, JsonValue]: ...
 
 
 @dataclass
@@ -68,12 +43,13 @@ class Export:
     connection: Connection
     store: ImageStore
     folder: Path
-    dialect: Dialect
+    dialect: TrainingDialect
     progress: Progress
-    where: Sequence[ColumnElement[bool]] = ()
+    manifest: Manifest
+    where: ColumnElement[bool]
+    labels: Labels
     val_share: float = 0
     run: str | None = None
-    manifest: dict[str, Any] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)  # items by split
     sources: Counter[str] = field(default_factory=Counter)
 
@@ -84,7 +60,7 @@ class Export:
 
     @property
     def active(self) -> list[ColumnElement[bool]]:
-        return [*self.where, ~items.c.archived]
+        return [self.where, ~items.c.archived]
 
     @property
     def splits(self) -> list[str]:
@@ -94,10 +70,10 @@ class Export:
     def _splitter(self) -> Splitter:
         return Splitter(self.connection, self.val_share)
 
-    def split(self, item: Row[Any]) -> str:
+    def split(self, item: StoredItem) -> str:
         return self._splitter(item.image) if self.val_share else "train"
 
-    def _count(self, item: Row[Any]) -> None:
+    def _count(self, item: StoredItem) -> None:
         self.counts[self.split(item)] += 1
         self.progress.update("Exporting", self.progress.done + 1, self.progress.total)
 
@@ -106,24 +82,28 @@ class Export:
             self._count(entry[0])
             yield entry
 
-    def truths(self, split: str | None = None) -> Iterator[tuple[Row[Any], Truth]]:
+    def truth_of(self, item: StoredItem) -> Truth:
+        return Truth.model_validate(item.stored_truth).with_actions(self.labels)
+
+    def truths(self, split: str | None = None) -> Iterator[tuple[StoredItem, Truth]]:
         for page in item_pages(self.connection, *self.active, items.c.truth.is_not(None)):
             for item in page:
                 if split in (None, self.split(item)):
-                    truth = Truth.model_validate(item.truth)
+                    truth = self.truth_of(item)
                     self._count(item)
                     self.sources[truth.source] += 1
                     yield item, truth
 
-    def runs(self) -> dict[str, dict[str, Any]]:
+    def runs(self) -> dict[str, RunDescription]:
+        """Oldest first."""
         trained = select(training_images.c.image).order_by(training_images.c.image)
         return {
-            run.name: {
-                "settings": run.settings,
-                "archived": run.archived,
-                "trained_on": self.connection.scalars(trained.where(training_images.c.run_pk == run.pk)).all(),
-            }
-            for run in self.connection.execute(select(runs).order_by(runs.c.pk)).all()
+            run.name: RunDescription(
+                settings=dict(run.settings),
+                archived=run.archived,
+                trained_on=list(self.connection.scalars(trained.where(training_images.c.run_pk == run.pk))),
+            )
+            for run in reversed(read_runs(self.connection))
         }
 
     def image(self, name: str, size: Size | None = None) -> str:
@@ -142,20 +122,16 @@ class Export:
         else:
             shutil.copyfile(self.store.path(name), target)
 
-    def images(self, item: Row[Any]) -> list[str]:
+    def images(self, item: StoredItem) -> list[str]:
         return [self.image(name) for name in (*item.references, item.image)]
 
-    def training_images(self, item: Row[Any]) -> list[str]:
+    def training_images(self, item: StoredItem) -> list[str]:
         """At the size that the dialect's boxes are in."""
-        sizes = [*map(self._size, item.references), (item.width, item.height)]
+        sizes = [*(self.store.picture(name).size for name in item.references), item.size]
         return [
             self.image(name, None if (wanted := self.dialect.training_size(size)) == size else wanted)
             for name, size in zip((*item.references, item.image), sizes, strict=True)
         ]
-
-    def _size(self, name: str) -> Size:
-        with Image.open(self.store.path(name)) as image:
-            return image.size
 
     def copied(self, relative: str) -> Path:
         self._copies[relative].result()

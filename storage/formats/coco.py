@@ -8,16 +8,14 @@ from typing import Any
 
 import pydantic_core
 
+from redmark.models.verdict import REGION_DETAILS
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.embedded_prompts import prompt_for
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import Locator, ReadOptions
 from redmark.storage.records import Record
-from redmark.storage.settings import read_settings
 from redmark.storage.standing import Attention
-
-_DETAILS = ("note", "fix", "action")
 
 
 def recognises(data: Any) -> bool:
@@ -37,14 +35,14 @@ def read(path: Path, options: ReadOptions, data: dict[str, Any]) -> Iterator[Ent
 
     def region(found: dict[str, Any]) -> dict[str, Any]:
         x, y, width, height = found["bbox"]
-        details = {key: found[key] for key in _DETAILS if found.get(key)}
+        details = {key: found[key] for key in REGION_DETAILS if found.get(key) not in (None, "")}
         return {
             "bbox": [x, y, round(x + width, 6), round(y + height, 6)],
             "label": names.get(found.get("category_id"), ""),
             **details,
         }
 
-    def record(image: dict[str, Any], pictures: Pictures) -> Record:
+    def record(image: dict[str, Any], pictures: ImageFiles) -> Record:
         file, mine = locator.find(image["file_name"]), objects[image["id"]]
         drawn = [region(found) for found in mine if "bbox" in found and "score" not in found]
         scored = sorted(
@@ -85,7 +83,7 @@ def read(path: Path, options: ReadOptions, data: dict[str, Any]) -> Iterator[Ent
 
 
 def write(export: Export) -> None:
-    categories = {label: number for number, label in enumerate(read_settings(export.connection).labels, 1)}
+    categories = {label: number for number, label in enumerate(export.labels, 1)}
     files: defaultdict[str, dict[str, list[Any]]] = defaultdict(lambda: {"images": [], "annotations": []})
     for item, truth in export.truths():
         file = files[export.split(item)]
@@ -109,7 +107,7 @@ def write(export: Export) -> None:
         )
         for region in truth.boxes:
             box, category = region.bbox, categories.setdefault(region.label, len(categories) + 1)
-            found = {
+            found: dict[str, object] = {
                 "id": len(file["annotations"]) + 1,
                 "image_id": item.pk,
                 "category_id": category,
@@ -117,7 +115,7 @@ def write(export: Export) -> None:
                 "area": box.area,
             }
             found |= {"bbox": [box.x1, box.y1, round(box.width, 6), round(box.height, 6)]}
-            file["annotations"].append(found | region.model_dump(include=set(_DETAILS), exclude_defaults=True))
+            file["annotations"].append(found | region.model_dump(include=set(REGION_DETAILS), exclude_defaults=True))
     common = {
         "info": {"description": "Errors in generated images"},
         "categories": [{"id": n, "name": label} for label, n in categories.items()],

@@ -6,10 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from redmark.models.verdict import Region
 from redmark.storage.exporting.writing import Export
-from redmark.storage.formats.parquet import IMAGE, picture, write_parquet
+from redmark.storage.formats.parquet import IMAGE, picture, struct_of, write_parquet
 
-_BOX = pa.struct({"bbox": pa.list_(pa.float64()), **dict.fromkeys(("label", "note", "action", "fix"), pa.string())})
+_BOX = struct_of(Region)
 _COLUMNS = {
     "id": pa.string(),
     "image": IMAGE,
@@ -52,7 +53,7 @@ def write(export: Export) -> None:
     def rows(split: str) -> Iterator[dict[str, Any]]:
         for item, truth in export.truths(split):
             image, *references = (picture(export.store.path(name)) for name in (item.image, *item.references))
-            boxes = [region.model_dump() | {"action": region.repair} for region in truth.boxes]
+            boxes = [region.model_dump() for region in truth.boxes]
             fields = {
                 "id": item.id,
                 "prompt": item.prompt,

@@ -13,10 +13,11 @@ from sqlalchemy import Row
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import ReadOptions, open_text, refusal, require_decoded
-from redmark.storage.records import Annotation, Prediction, Record, item_histories
+from redmark.storage.records import Annotation, Prediction, Record, StoredItem
+from redmark.storage.rows import item_histories
 
 MAX_LINE = 2**24  # characters
 
@@ -24,7 +25,7 @@ MAX_LINE = 2**24  # characters
 def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
     reader = RowReader(path, options)
 
-    def record(line: str, pictures: Pictures) -> Record:
+    def record(line: str, pictures: ImageFiles) -> Record:
         try:
             row = json.loads(require_decoded(line))
         except json.JSONDecodeError as error:
@@ -45,12 +46,12 @@ def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
                 yield Entry(f"line {number}", partial(record, text))
 
 
-def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any]], dict[str, Any]]:
+def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any] | StoredItem], dict[str, Any]]:
     """A table row as a record's fields, without those at their default. Stored rows need no validating again."""
     defaults = {name: field.get_default(call_default_factory=True) for name, field in model.model_fields.items()}
     kept: list[tuple[str, int, object]] = []
 
-    def compact(row: Row[Any]) -> dict[str, Any]:
+    def compact(row: Row[Any] | StoredItem) -> dict[str, Any]:
         if not kept:
             kept.extend(
                 (name, row._fields.index(name), ... if name in always else default)
@@ -63,11 +64,11 @@ def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any]],
 
 
 def write(export: Export) -> None:
-    export.manifest["runs"] = export.runs()
+    export.manifest.runs = export.runs()
     record = _compactor(Record, {"id", "image"})
     annotation = _compactor(Annotation, {"annotator", "answer", "boxes"})
     prediction = _compactor(Prediction, {"run", "status", "answer", "boxes"})
-    for item, annotations, predictions in export.counted(item_histories(export.connection, *export.where)):
+    for item, annotations, predictions in export.counted(item_histories(export.connection, export.where)):
         row = record(item) | {"image": export.image(item.image)}
         if item.references:
             row["references"] = [export.image(name) for name in item.references]

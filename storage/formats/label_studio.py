@@ -11,14 +11,15 @@ from xml.sax.saxutils import quoteattr
 from redmark.models.verdict import Judgement, Size
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import Locator, ReadOptions
-from redmark.storage.records import Annotation, Prediction, Record, read_records
-from redmark.storage.settings import read_settings
+from redmark.storage.records import Annotation, Prediction, Record
+from redmark.storage.rows import read_records
 
 _VERDICTS = dict.fromkeys(("true", "yes", "pass", "correct", "match", "matches"), True)
 _VERDICTS |= dict.fromkeys(("false", "no", "fail", "incorrect", "mismatch", "wrong"), False)
+_EDITABLE = {"bbox", "label", "note", "fix", "action"}  # the config has controls for these; the rest rides in `meta`
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 
 
@@ -31,7 +32,7 @@ def read(path: Path, options: ReadOptions, tasks: list[Any]) -> Iterator[Entry]:
     reader = RowReader(path, options)
     reader.locator = Locator(path, options, by_name=True)
 
-    def record(task: dict[str, Any], pictures: Pictures) -> Record:
+    def record(task: dict[str, Any], pictures: ImageFiles) -> Record:
         task = task if "data" in task else _unabridged(task, reader)
         item = reader.record(task["data"], pictures)
         size = pictures[item.image][1:]
@@ -79,6 +80,7 @@ def _judgement(results: list[dict[str, Any]], size: Size) -> dict[str, Any]:
         if "width" in value or "points" in value:
             region = regions[result.get("id", index)]
             region["bbox"] = _box(value, size)
+            region |= (result.get("meta") or {}).get("redmark", {})
             if labels := value.get("rectanglelabels") or value.get("polygonlabels") or value.get("labels"):
                 region["label"] = labels[0]
             if words:
@@ -144,14 +146,10 @@ def _results(judgement: Judgement, size: Size) -> list[dict[str, Any]]:
             "height": box.height / size[1],
         }
         place = {name: 100 * share for name, share in place.items()} | {"rotation": 0}
-        results.append(
-            result(
-                "label",
-                "rectanglelabels",
-                place | {"rectanglelabels": [region.label] if region.label else []},
-                **shared,
-            )
-        )
+        labelled = place | {"rectanglelabels": [region.label] if region.label else []}
+        results.append(result("label", "rectanglelabels", labelled, **shared))
+        if others := region.model_dump(exclude=_EDITABLE, exclude_defaults=True):
+            results[-1]["meta"] = {"redmark": others}
         results += [
             result(name, "textarea", place | {"text": [text]}, **shared)
             for name in ("note", "fix")
@@ -167,7 +165,7 @@ def _results(judgement: Judgement, size: Size) -> list[dict[str, Any]]:
 
 def write(export: Export) -> None:
     """Each annotator's latest revision, the review as ground truth, every prediction, and a labelling config."""
-    labels = dict.fromkeys(read_settings(export.connection).labels)
+    labels = dict.fromkeys(export.labels)
     for item, record in export.counted(read_records(export.connection, *export.active)):
         size, latest = (
             (item.width, item.height),

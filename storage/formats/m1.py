@@ -1,15 +1,16 @@
 """OmniVerifier-M1's decoupled RL data, for EasyR1 and verl: Judge rows at 1:1, and Grounding rows for boxed errors."""
 
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
-from sqlalchemy import Row
 
-from redmark.models.statistics import balancing_repeats
+from redmark.models.training.rows import RlTask, rl_mix
+from redmark.models.verdict import RequestKind
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.parquet import IMAGE, picture, write_parquet
-from redmark.storage.records import Truth, item_row
+from redmark.storage.records import StoredItem
+from redmark.storage.rows import read_item
 
 _COLUMNS = {
     "problem": pa.string(),
@@ -21,35 +22,43 @@ _COLUMNS = {
 }
 
 
+class _Key(NamedTuple):
+    """All that stays in memory for each item."""
+
+    pk: int
+    matches: bool
+    is_boxed: bool
+
+
 def write(export: Export) -> None:
     for split in export.splits:
         write_parquet(export.folder / f"{split}.parquet", _COLUMNS, _rows(export, split))
 
 
-def _rows(export: Export, split: str) -> Iterator[dict[str, Any]]:
-    by_answer: dict[bool, list[int]] = {True: [], False: []}
-    for item, truth in export.truths(split):
-        by_answer[bool(truth.answer)].append(item.pk)
-        yield _row(export, "judge", item, truth)
-        if truth.boxes:
-            yield _row(export, "grounding", item, truth)
+def _rows(export: Export, split: str) -> Iterator[Mapping[str, object]]:
+    keys = [_Key(item.pk, bool(truth.answer), bool(truth.boxes)) for item, truth in export.truths(split)]
+    mix = rl_mix(keys, balanced=split == "train")
     if split == "train":
-        repeats = balancing_repeats(*by_answer.values())
-        export.manifest["repeated_for_balance"] = len(repeats)
-        for pk in repeats:
-            item = item_row(export.connection, pk)
-            yield _row(export, "judge", item, Truth.model_validate(item.truth))
+        export.manifest.repeated_for_balance = sum(task == "judge" for task, _ in mix) - len(keys)
+    progress = export.progress
+    counted = (progress.done, progress.total)
+    for done, (task, key) in enumerate(mix):
+        progress.update("Writing rows", done, len(mix))
+        yield _row(export, task, read_item(export.connection, key.pk))
+    progress.update("Exporting", *counted)
 
 
-def _row(export: Export, task: Literal["judge", "grounding"], item: Row[Any], truth: Truth) -> dict[str, Any]:
+def _row(export: Export, task: RlTask, item: StoredItem) -> Mapping[str, object]:
+    truth = export.truth_of(item)
     paths = export.training_images(item)
-    box = export.dialect.encode(truth.boxes[0].bbox, (item.width, item.height)) if truth.boxes else None
+    kind: RequestKind = "grounding" if task == "grounding" else "judge"
+    request = export.dialect.request(kind, item.prompt, item.question, len(item.references))
+    main_box = export.dialect.encode(truth.boxes[0].bbox, item.size) if truth.boxes else None
     return {
-        "problem": "<image>" * len(paths)
-        + export.dialect.request(task, item.prompt, item.question, len(item.references)),
+        "problem": "<image>" * len(paths) + request,
         "images": [picture(export.copied(path)) for path in paths],
-        "task": task.title(),
-        "answer": {"bool": truth.answer, "bbox": box},
+        "task": kind.title(),
+        "answer": {"bool": truth.answer, "bbox": main_box},
         "id": item.id,
         "source": truth.source,
     }

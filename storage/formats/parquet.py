@@ -1,23 +1,39 @@
 """Parquet files with their pictures inside, as `datasets` reads them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _GROUP = 64  # rows in memory at once
+
+
+def struct_of(model: type[BaseModel]) -> Any:
+    """The Arrow type of a flat model's dump."""
+    fields = model.model_json_schema(mode="validation")["properties"]
+    return pa.struct({name: _arrow_type(schema) for name, schema in fields.items()})
+
+
+def _arrow_type(schema: dict[str, Any]) -> Any:
+    """Any Arrow value can be null, so an optional field has the type of its value."""
+    if "anyOf" in schema:
+        return _arrow_type(schema["anyOf"][0])
+    if schema["type"] == "array":
+        return pa.list_(_arrow_type(schema.get("items") or schema["prefixItems"][0]))
+    return {"string": pa.string(), "boolean": pa.bool_(), "integer": pa.int64(), "number": pa.float64()}[schema["type"]]
 
 
 def picture(path: Path) -> dict[str, Any]:
     return {"bytes": path.read_bytes(), "path": path.name}
 
 
-def write_parquet(path: Path, columns: dict[str, Any], rows: Iterable[dict[str, Any]]) -> None:
+def write_parquet(path: Path, columns: dict[str, Any], rows: Iterable[Mapping[str, object]]) -> None:
     """Nothing is written where there are no rows."""
     image = {"_type": "Image"}
     features = {

@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
-
-from sqlalchemy import Row
+from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError
+from redmark.models.training.rows import sft_turns
 from redmark.storage.exporting.writing import Export
-from redmark.storage.records import Truth
+from redmark.storage.records import StoredItem, Truth
 
 
 class Lesson(NamedTuple):
@@ -21,7 +20,7 @@ class Lesson(NamedTuple):
     about: dict[str, str]
 
 
-def _lessons(export: Export, images: Callable[[Row[Any]], list[str]]) -> Iterator[Lesson]:
+def _lessons(export: Export, images: Callable[[StoredItem], list[str]]) -> Iterator[Lesson]:
     for item, truth in export.truths():
         request, reply = export.dialect.lesson(
             truth, (item.width, item.height), item.prompt, item.question, len(item.references)
@@ -38,12 +37,8 @@ def _messages(lesson: Lesson, reply: str) -> list[dict[str, str]]:
 
 def write_trl(export: Export) -> None:
     for lesson in _lessons(export, export.training_images):
-        content = [*({"type": "image"} for _ in lesson.images), {"type": "text", "text": lesson.request}]
-        row: dict[str, Any] = {
-            "prompt": [{"role": "user", "content": content}],
-            "completion": [{"role": "assistant", "content": [{"type": "text", "text": lesson.reply}]}],
-        }
-        export.line(f"{lesson.split}.jsonl", lesson.about | row | {"images": lesson.images})
+        turns = sft_turns(lesson.request, lesson.reply, len(lesson.images))
+        export.line(f"{lesson.split}.jsonl", {**lesson.about, **turns, "images": lesson.images})
 
 
 def write_llama_factory(export: Export) -> None:
@@ -66,7 +61,7 @@ def write_llama_factory(export: Export) -> None:
 
 def write_ms_swift(export: Export) -> None:
     """ms-swift takes pixels, and writes them in the model's convention itself."""
-    if export.dialect.recorded()["convention"].startswith("yx"):
+    if (export.manifest.convention or "").startswith("yx"):
         raise RedmarkError(
             "ms-swift writes boxes with x first, so it cannot train this convention: use the sft format."
         )

@@ -1,4 +1,4 @@
-"""Rows with named columns: CSV, TSV, xlsx, parquet and JSON. Out, a CSV summary."""
+"""Rows with named columns: CSV, TSV, xlsx, parquet and JSON."""
 
 import csv
 import json
@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.exporting.writing import Export
 from redmark.storage.importing.archives import require_unpackable
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import Locator, ReadOptions, Unrecognised, open_text, refusal, require_decoded
-from redmark.storage.records import Record, read_records
+from redmark.storage.records import Record
 
 # For each field, the usual column names in order of preference, without case, spaces or underscores.
 _USUAL = {field: [field] for field in Record.model_fields} | {
@@ -91,7 +90,7 @@ class RowReader:
     def entry(self, where: str, row: Any) -> Entry:
         return Entry(where, partial(self.record, row))
 
-    def record(self, row: Any, pictures: Pictures) -> Record:
+    def record(self, row: Any, pictures: ImageFiles) -> Record:
         if not isinstance(row, dict):
             raise ValueError("it is not an object with an image and a prompt")
         mapping, fields, others = self.mapping(row), {}, {}
@@ -119,7 +118,7 @@ class RowReader:
             fields["references"] = [self.picture(value, pictures) for value in fields["references"]]
         return Record.model_validate(fields)
 
-    def picture(self, value: Any, pictures: Pictures) -> str:
+    def picture(self, value: Any, pictures: ImageFiles) -> str:
         """A path, or the bytes themselves as Hugging Face parquet files hold them."""
         data, name = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
         if isinstance(data, bytes):
@@ -145,7 +144,7 @@ class RowReader:
             if any(texts) and texts[: len(header)] != header:
                 yield Entry(f"{unit} {number}", partial(self._cells, header, texts))
 
-    def _cells(self, header: list[str], cells: list[str], pictures: Pictures) -> Record:
+    def _cells(self, header: list[str], cells: list[str], pictures: ImageFiles) -> Record:
         require_decoded("".join(header + cells))
         if any(cells[len(header) :]):
             raise ValueError("it has more cells than the header, as when a prompt with a comma is not in quotes")
@@ -241,53 +240,3 @@ def read_rows(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]])
     if top and not any(isinstance(row, dict) and reader.is_header(row) for _, row in top):
         raise reader.no_header(top[0][1] if isinstance(top[0][1], dict) else [top[0][1]])
     return (reader.entry(where, row) for where, row in chain(top, rows))
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-
-def write_summary(export: Export) -> None:
-    """One line an item: its truth, and each run's verdict."""
-    runs = [name for name, run in export.runs().items() if not run["archived"]]
-    header = [
-        "id",
-        "image",
-        "prompt",
-        "question",
-        "answer",
-        "errors",
-        "labels",
-        "explanation",
-        "source",
-        "annotators",
-        "tags",
-        "meta",
-    ]
-    with (export.folder / "summary.csv").open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
-        out = csv.writer(file)
-        out.writerow(map(_cell, header + [f"{run} {part}" for run in runs for part in ("answer", "p_false")]))
-        for item, record in export.counted(read_records(export.connection, *export.active)):
-            truth, predicted = item.truth or {}, {prediction.run: prediction for prediction in record.predictions}
-            boxes = truth.get("boxes", [])
-            cells = [
-                item.id,
-                export.image(item.image),
-                item.prompt,
-                item.question,
-                truth.get("answer"),
-                len(boxes) if truth else None,
-            ]
-            cells += [
-                ", ".join(box.get("label", "") for box in boxes),
-                truth.get("explanation"),
-                (truth and truth.get("source", "person")) or None,
-            ]
-            cells += [
-                ", ".join(dict.fromkeys(revision.annotator for revision in record.annotations)),
-                ", ".join(item.tags),
-            ]
-            cells += [json.dumps(item.meta, ensure_ascii=False) if item.meta else None]
-            cells += [getattr(predicted.get(run), part, None) for run in runs for part in ("answer", "p_false")]
-            out.writerow(map(_cell, cells))

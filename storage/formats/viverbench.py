@@ -9,10 +9,11 @@ from typing import Any
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import ReadOptions
-from redmark.storage.records import Record, read_records
+from redmark.storage.records import Record
+from redmark.storage.rows import read_records
 from redmark.storage.runs import require_run
 
 
@@ -23,7 +24,7 @@ def recognises(row: Any) -> bool:
 def read(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
     reader = RowReader(path, options)
 
-    def record(row: dict[str, Any], pictures: Pictures) -> Record:
+    def record(row: dict[str, Any], pictures: ImageFiles) -> Record:
         *references, image = (
             reader.picture(one, pictures) for one in (row["img"] if isinstance(row["img"], list) else [row["img"]])
         )
@@ -42,8 +43,8 @@ def write_responses(export: Export) -> None:
         raise RedmarkError("A ViVerBench response file needs --run.")
     require_run(export.connection, export.run)
     records = read_records(export.connection, *export.active)
-    for item, record in export.counted(pair for pair in records if pair[0].truth and "task" in pair[0].meta):
+    for item, record in export.counted(pair for pair in records if pair[0].stored_truth and "task" in pair[0].meta):
         verdict = next((one for one in record.predictions if one.run == export.run and one.answer is not None), None)
         output = json.dumps({"answer": verdict.answer, "explanation": verdict.explanation}) if verdict else ""
         row = {"task": item.meta["task"], "prompt_id": item.meta.get("prompt_id"), "question": item.question}
-        export.element("responses.json", row | {"answer": item.truth["answer"], "output": output})
+        export.element("responses.json", row | {"answer": export.truth_of(item).answer, "output": output})

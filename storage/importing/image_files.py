@@ -17,7 +17,7 @@ from redmark.storage.workspace import Workspace
 _REMEMBERED_FILES = 20_000
 
 
-class Pictures:
+class ImageFiles:
     """Stores each file, reading it once."""
 
     def __init__(self, workspace: Workspace) -> None:

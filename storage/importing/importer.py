@@ -3,16 +3,18 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pydantic_core
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.models.verdict import MAX_TEXT
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.exporting.manifest import RunDescription
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.merging import Ready, store
-from redmark.storage.importing.report import Report
-from redmark.storage.records import PAGE, Record
+from redmark.storage.importing.report import ImportReport
+from redmark.storage.records import Record
+from redmark.storage.rows import PAGE
 from redmark.storage.workspace import Workspace
 
 
@@ -20,7 +22,7 @@ class Entry(NamedTuple):
     """One row of a source. `read` gives its images as paths, and refuses this row alone if it raises."""
 
     where: str  # such as "line 12"
-    read: Callable[[Pictures], Record]
+    read: Callable[[ImageFiles], Record]
 
 
 def identity_of(image: str, references: Sequence[str], prompt: str, question: str) -> str:
@@ -31,12 +33,12 @@ def import_entries(
     workspace: Workspace,
     entries: Iterable[Entry],
     *,
-    runs: Mapping[str, Mapping[str, Any]] | None = None,
+    runs: Mapping[str, RunDescription] | None = None,
     progress: Callable[[int], object] = lambda rows: None,
     page_length: int = PAGE,
-) -> Report:
+) -> ImportReport:
     """Each page of rows is one transaction. `runs` describes the runs that the predictions name, where known."""
-    report, pictures, rows = Report(), Pictures(workspace), iter(entries)
+    report, pictures, rows = ImportReport(), ImageFiles(workspace), iter(entries)
     done = 0
     while page := [(entry.where, _read(entry, pictures)) for entry in islice(rows, page_length)]:
         ready = _prepare(page, pictures, report)
@@ -48,7 +50,7 @@ def import_entries(
     return report
 
 
-def _read(entry: Entry, pictures: Pictures) -> Record | str:
+def _read(entry: Entry, pictures: ImageFiles) -> Record | str:
     """The record, or why there is none."""
     try:
         return entry.read(pictures)
@@ -58,7 +60,7 @@ def _read(entry: Entry, pictures: Pictures) -> Record | str:
         return f"it is not laid out as its format says ({describe(error)})"
 
 
-def _prepare(page: list[tuple[str, Record | str]], pictures: Pictures, report: Report) -> list[Ready]:
+def _prepare(page: list[tuple[str, Record | str]], pictures: ImageFiles, report: ImportReport) -> list[Ready]:
     failures = pictures.prefetch(name for _, r in page if isinstance(r, Record) for name in (r.image, *r.references))
     ready = []
     for where, record in page:
@@ -73,7 +75,7 @@ def _prepare(page: list[tuple[str, Record | str]], pictures: Pictures, report: R
     return ready
 
 
-def _resolve(record: Record, pictures: Pictures) -> Ready:
+def _resolve(record: Record, pictures: ImageFiles) -> Ready:
     if record.meta and len(pydantic_core.to_json(record.meta)) > 5 * MAX_TEXT:
         raise ValueError(f"its meta is longer than the limit of {5 * MAX_TEXT:,} characters")
     stem = record.image.replace("\\", "/").rpartition("/")[2].rsplit(".", 1)[0][:200]

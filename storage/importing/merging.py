@@ -3,17 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
-from itertools import count
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, Table, func, insert, select, update
 
-from redmark.models.verdict import Size
+from redmark.models.verdict import Labels, Size
 from redmark.storage import standing, tables
-from redmark.storage.importing.report import Report
-from redmark.storage.records import (
-    Annotation,
-    Record,
+from redmark.storage.exporting.manifest import RunDescription
+from redmark.storage.importing.report import ImportReport
+from redmark.storage.records import Annotation, Record
+from redmark.storage.rows import (
     annotation_of,
     annotation_row,
     annotation_rows,
@@ -21,7 +20,7 @@ from redmark.storage.records import (
     prediction_row,
     prediction_rows,
 )
-from redmark.storage.runs import create_run
+from redmark.storage.runs import create_run, name_for, read_runs
 from redmark.storage.settings import read_settings
 
 
@@ -32,7 +31,7 @@ class Ready(NamedTuple):
     stem: str
 
 
-def store(connection: Connection, ready: list[Ready], runs: Mapping[str, Mapping[str, Any]], report: Report) -> None:
+def store(connection: Connection, ready: list[Ready], runs: Mapping[str, RunDescription], report: ImportReport) -> None:
     _create_runs(connection, ready, runs, report)
     _merge(connection, _add_new(connection, ready, report), report)
 
@@ -43,34 +42,30 @@ def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) ->
 
 
 def _create_runs(
-    connection: Connection, ready: list[Ready], described: Mapping[str, Mapping[str, Any]], report: Report
+    connection: Connection, ready: list[Ready], described: Mapping[str, RunDescription], report: ImportReport
 ) -> None:
     """A run of a known name that another verifier made gets a number, so that the two are never scored as one."""
-    predictions = [prediction for item in ready for prediction in item.record.predictions]
-    present = dict(connection.execute(select(tables.runs.c.name, tables.runs.c.settings)).all()) if predictions else {}
     renamed = {}
-    for name in dict.fromkeys(prediction.run for prediction in predictions):
-        run = described.get(name, {})
-        made_with = run.get("settings", {})
-        numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
-        free = next(
-            candidate for candidate in numbered if not made_with or present.get(candidate, made_with) == made_with
-        )
-        if free not in present:
-            present[free] = made_with
-            create_run(connection, free, made_with, run.get("trained_on", ()), archived=run.get("archived", False))
-            if free != name:
-                report.note(f'The run "{name}" here was made another way, so the imported one is "{free}".')
-        if free != name:
-            renamed[name] = free
-    for record in (item.record for item in ready if renamed):
-        for prediction in record.predictions:
+    for wanted in dict.fromkeys(prediction.run for item in ready for prediction in item.record.predictions):
+        run = described.get(wanted, RunDescription())
+        existing = read_runs(connection)
+        name = name_for(wanted, run.settings, existing, reuse_archived=True)
+        if name not in {other.name for other in existing}:
+            create_run(connection, name, run.settings, run.trained_on, archived=run.archived)
+            if name != wanted:
+                report.note(f'The run "{wanted}" here was made another way, so the imported one is "{name}".')
+        if name != wanted:
+            renamed[wanted] = name
+    if not renamed:
+        return
+    for item in ready:
+        for prediction in item.record.predictions:
             prediction.run = renamed.get(prediction.run, prediction.run)
-        for revision in record.annotations:
+        for revision in item.record.annotations:
             revision.shown_run = renamed.get(revision.shown_run or "", revision.shown_run)
 
 
-def _add_new(connection: Connection, ready: list[Ready], report: Report) -> list[Ready]:
+def _add_new(connection: Connection, ready: list[Ready], report: ImportReport) -> list[Ready]:
     """Insert the items that the workspace lacks, and return the others."""
     items = tables.items.c
     seen = set(connection.scalars(select(items.identity).where(items.identity.in_([item.identity for item in ready]))))
@@ -108,7 +103,8 @@ def _add_new(connection: Connection, ready: list[Ready], report: Report) -> list
         predictions = list({prediction.run: prediction for prediction in record.predictions}.values())
         if len(predictions) < len(record.predictions):
             report.note(f'"{item_id}" has several predictions of one run, and the last was kept.')
-        result = standing.assess(row, [revision for _, revision in revisions], predictions, runs, settings)
+        item_facts = standing.ItemFacts(pk, record.image, *item.size, record.gold, record.archived, requested_at=0)
+        result = standing.assess(item_facts, [revision for _, revision in revisions], predictions, runs, settings)
         rows[tables.items].append(row | result.columns)
         rows[tables.annotations] += [
             revision | {"latest": i in result.latest} for i, (revision, _) in enumerate(revisions)
@@ -128,7 +124,7 @@ def _add_new(connection: Connection, ready: list[Ready], report: Report) -> list
     return known
 
 
-def _merge(connection: Connection, known: list[Ready], report: Report) -> None:
+def _merge(connection: Connection, known: list[Ready], report: ImportReport) -> None:
     """Give items that are already there whatever annotations, predictions, meta keys and tags they lack."""
     if not known:
         return
@@ -143,12 +139,13 @@ def _merge(connection: Connection, known: list[Ready], report: Report) -> None:
         (pk, row.run): row for pk, rows in prediction_rows(connection, pks).items() for row in rows
     }
     runs, now, changed = standing.run_facts(connection, set()), time.time(), set()
+    labels = read_settings(connection).labels
     new_annotations, new_predictions = [], []
 
     for identity, record, _, _ in known:
         item = present[identity]
         pk = item["pk"]
-        for revision in _unseen(record.annotations, revisions.setdefault(pk, [])):
+        for revision in _unseen(record.annotations, revisions.setdefault(pk, []), labels):
             revisions[pk].append(revision)
             new_annotations.append(annotation_row(pk, revision, now))
             changed.add(pk)
@@ -172,11 +169,11 @@ def _merge(connection: Connection, known: list[Ready], report: Report) -> None:
     report.predictions += len(new_predictions)
 
 
-def _unseen(incoming: list[Annotation], stored: list[Annotation]) -> list[Annotation]:
+def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels) -> list[Annotation]:
     """Each stored revision accounts for one incoming one that says the same and, if it is dated, has its date."""
 
     def same(new: Annotation, old: Annotation) -> bool:
-        return _content(new) == _content(old) and new.created_at in (None, old.created_at)
+        return _content(new, labels) == _content(old, labels) and new.created_at in (None, old.created_at)
 
     unmatched, unseen = list(stored), []
     for revision in incoming:
@@ -188,10 +185,10 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation]) -> list[Annota
     return unseen
 
 
-def _content(revision: Annotation) -> tuple[Any, ...]:
+def _content(revision: Annotation, labels: Labels) -> tuple[object, ...]:
     """Without the bookkeeping that other formats drop, so that an export of ours is recognised when it comes back."""
     boxes = [
-        ([round(edge, 1) for edge in region.bbox], region.label, region.note, region.fix, region.repair)
-        for region in revision.boxes
+        ([round(edge, 1) for edge in region.bbox], region.model_dump(exclude={"bbox", "origin"}))
+        for region in revision.with_actions(labels).boxes
     ]
     return revision.annotator, revision.answer, boxes, revision.explanation

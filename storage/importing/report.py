@@ -6,7 +6,7 @@ LISTED = 1000  # refusals and notes kept for the report; the rest are only count
 
 
 @dataclass
-class Report:
+class ImportReport:
     added: int = 0
     known: int = 0
     annotations: int = 0

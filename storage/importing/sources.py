@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.exporting.writing import MANIFEST
+from redmark.storage.exporting.manifest import MANIFEST, Manifest, RunDescription
 from redmark.storage.formats import coco, jsonl, label_studio, table, viverbench
 from redmark.storage.formats.embedded_prompts import prompt_for
 from redmark.storage.image_store import StoredImage
 from redmark.storage.importing import archives
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
 from redmark.storage.records import Record
@@ -52,7 +52,7 @@ class Source:
     options: ReadOptions
     most_unpacked: int = archives.MAX_UNPACKED_BYTES
     notes: list[str] = field(default_factory=list)
-    runs: dict[str, Any] = field(default_factory=dict)  # as an export's manifest describes them
+    runs: dict[str, RunDescription] = field(default_factory=dict)  # as an export's manifest describes them
     _scratch: list[tempfile.TemporaryDirectory[str]] = field(default_factory=list)
 
     def __enter__(self) -> "Source":
@@ -95,8 +95,7 @@ class Source:
 
     def _read_manifest(self, path: Path) -> None:
         try:
-            manifest = json.loads(path.read_bytes())
-            self.runs |= manifest["runs"] if manifest["redmark"] else {}
+            self.runs |= Manifest.model_validate_json(path.read_bytes()).runs or {}
         except (OSError, *_UNREADABLE):
             pass  # there is none, or it is another program's
 
@@ -178,7 +177,7 @@ class _NoPrompt(ValueError):
         self.name = name
 
 
-class _NoPictures(Pictures):
+class _NoPictures(ImageFiles):
     def __init__(self) -> None:
         self._seen = {}
 

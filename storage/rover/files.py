@@ -10,9 +10,9 @@ from redmark.models.progress import Progress
 from redmark.models.rover.summary import Scored
 from redmark.models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
 from redmark.storage.formats.table import RowReader, parquet_rows
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
-from redmark.storage.importing.report import Report
+from redmark.storage.importing.report import ImportReport
 from redmark.storage.rover import store
 from redmark.storage.workspace import Workspace
 
@@ -30,7 +30,7 @@ def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                 yield f"line {number}", row
 
 
-def _task(row: dict[str, Any], reader: RowReader, pictures: Pictures) -> Task:
+def _task(row: dict[str, Any], reader: RowReader, pictures: ImageFiles) -> Task:
     def stored(column: str) -> str | None:
         value = row.get(column)
         is_empty = not value or (isinstance(value, dict) and not any(value.values()))
@@ -64,7 +64,7 @@ def _task(row: dict[str, Any], reader: RowReader, pictures: Pictures) -> Task:
     )
 
 
-def import_tasks(workspace: Workspace, path: Path, progress: Progress, root: Path | None = None) -> Report:
+def import_tasks(workspace: Workspace, path: Path, progress: Progress, root: Path | None = None) -> ImportReport:
     """Parquet as the Hub has it, or JSON Lines with the same columns and paths for pictures."""
     tables = [
         file
@@ -73,7 +73,7 @@ def import_tasks(workspace: Workspace, path: Path, progress: Progress, root: Pat
     ]
     if not tables:
         raise RedmarkError(f"There is no parquet or JSON Lines file of ROVER tasks at {path.name}.")
-    report, pictures = Report(), Pictures(workspace)
+    report, pictures = ImportReport(), ImageFiles(workspace)
     for table in tables:
         reader = RowReader(table, ReadOptions(root=root))
         for where, row in parquet_rows(table) if table.suffix == ".parquet" else _json_lines(table):
@@ -98,8 +98,8 @@ def output_files(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
-def import_outputs(workspace: Workspace, folder: Path, run: str, progress: Progress) -> Report:
-    report, files, tasks = Report(), output_files(folder), store.read_tasks(workspace)
+def import_outputs(workspace: Workspace, folder: Path, run: str, progress: Progress) -> ImportReport:
+    report, files, tasks = ImportReport(), output_files(folder), store.read_tasks(workspace)
     store.finished_tasks(workspace, run, {})
     for done, (task_id, paths) in enumerate(files.items()):
         progress.update("Importing outputs", done, len(files))

@@ -1,18 +1,22 @@
 """The pictures behind a run's scores, a page at a time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, Select, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_, update
 
 from redmark.models.metrics import Outcome, best_iou
 from redmark.models.verdict import Box
-from redmark.storage.annotating.desk import picture_of
-from redmark.storage.records import Name, as_dict, item_row, item_rows, prediction_rows
+from redmark.storage.annotating.views import ItemView, view_of
+from redmark.storage.records import Name, Prediction, StoredItem, Truth
+from redmark.storage.rows import as_dict, prediction_rows, read_item, read_items
 from redmark.storage.runs import require_run
-from redmark.storage.scoring.evaluation import OWN_SLICES, RIGHT, changes, paired_with, slice_value
-from redmark.storage.search import matching
+from redmark.storage.scoring.evaluation import OWN_SLICES, changes, paired_with, slice_value
+from redmark.storage.scoring.figures import RIGHT
+from redmark.storage.selection import matching
+from redmark.storage.settings import read_settings
 from redmark.storage.tables import annotations, items, runs, scores
 from redmark.storage.workspace import Workspace
 
@@ -37,60 +41,90 @@ class Slice(BaseModel):
     include_trained: bool = False
     sort: Literal["wrong", "import"] = "wrong"
 
+    def condition(self, connection: Connection) -> ColumnElement[bool]:
+        return items.c.pk.in_(_members(connection, self).correlate(None))
 
-def members(connection: Connection, chosen: Slice) -> Select[Any]:
+
+class ScoredPrediction(Prediction):
+    outcome: Outcome | None
+    ious: list[float]  # of each box with its best true box; empty where the truth has none
+
+
+class Tile(ItemView):
+    meta: dict[str, Any]
+    tags: list[str]
+    truth: Truth
+    predictions: list[ScoredPrediction | None]  # the run's, then that of the run it is compared against
+
+
+@dataclass(frozen=True)
+class TilePage:
+    total: int | None  # only the first page is counted
+    tiles: list[Tile]
+    next: tuple[float, int] | None  # the `after` that gives the following page
+
+
+def _doubted() -> ColumnElement[bool]:
+    """The run is sure of the other verdict, no independent run backs the annotation, and nobody has reviewed it."""
+    row = scores.c
+    others = scores.alias("others")
+    backed = exists().where(
+        others.c.run_pk.in_(select(runs.c.pk)),
+        others.c.item_pk == row.item_pk,
+        others.c.outcome.in_(RIGHT),
+        ~others.c.primed,
+    )
+    reviewed = exists().where(annotations.c.item_pk == row.item_pk, annotations.c.kind == "review")
+    return row.outcome.in_(["false_pass", "false_alarm"]) & (row.wrongness >= _DOUBTED) & ~backed & ~reviewed
+
+
+_ONLY: dict[str, ColumnElement[bool]] = {
+    "wrong": scores.c.outcome.not_in(RIGHT),
+    "boxed": scores.c.iou.is_not(None),
+    "blind": scores.c.blind,
+    "primed": scores.c.primed,
+    "synthetic": scores.c.source != "person",
+    "doubted": _doubted(),
+}
+
+
+def _members(connection: Connection, chosen: Slice) -> Select[Any]:
     """The slice's item keys."""
     row = scores.c
     query = select(row.item_pk).where(row.run_pk == require_run(connection, chosen.run).pk)
-    query = query if chosen.include_trained else query.where(~row.trained)
+    if not chosen.include_trained:
+        query = query.where(~row.trained)
     if chosen.outcome:
         query = query.where(row.outcome == chosen.outcome)
-    if chosen.confidence is not None:  # the same bins as the calibration plot
+    if chosen.confidence is not None:  # the same bins as the calibration plot, whose last includes 1
         scaled = row.p_false * 10 + 1e-9
-        query = query.where(
-            scaled >= chosen.confidence, scaled < (11 if chosen.confidence == 9 else chosen.confidence + 1)
-        )
+        upper = 11 if chosen.confidence == 9 else chosen.confidence + 1
+        query = query.where(scaled >= chosen.confidence, scaled < upper)
     if chosen.below_iou is not None:
         query = query.where(row.iou < chosen.below_iou)
     if chosen.only:
-        backers = scores.alias("backers")
-        doubted = (
-            row.outcome.in_(["false_pass", "false_alarm"])
-            & (row.wrongness >= _DOUBTED)
-            & ~exists().where(
-                backers.c.run_pk.in_(select(runs.c.pk)),
-                backers.c.item_pk == row.item_pk,
-                backers.c.outcome.in_(RIGHT),
-                ~backers.c.primed,
-            )
-            & ~exists().where(annotations.c.item_pk == row.item_pk, annotations.c.kind == "review")
-        )
-        kinds = {
-            "wrong": row.outcome.not_in(RIGHT),
-            "boxed": row.iou.is_not(None),
-            "synthetic": row.source != "person",
-            "doubted": doubted,
-        }
-        query = query.where(kinds[chosen.only] if chosen.only in kinds else row[chosen.only])
+        query = query.where(_ONLY[chosen.only])
     if chosen.against and chosen.change:
         other, joined = paired_with(require_run(connection, chosen.against).pk)
         query = query.join(other, joined).where(changes(other)[chosen.measure][chosen.change])
-        query = query if chosen.include_trained else query.where(~other.c.trained)
-    grouped = chosen.by is not None and chosen.value is not None
-    if grouped:
-        query = query.where(slice_value(chosen.by or "") == chosen.value)
-    if chosen.search.strip() or (grouped and chosen.by not in OWN_SLICES):
+        if not chosen.include_trained:
+            query = query.where(~other.c.trained)
+    needs_items = bool(chosen.search.strip())
+    if chosen.by is not None and chosen.value is not None:
+        query = query.where(slice_value(chosen.by) == chosen.value)
+        needs_items |= chosen.by not in OWN_SLICES
+    if needs_items:
         query = query.join(items, items.c.pk == row.item_pk).where(matching(chosen.search))
     return query
 
 
 def page(
     workspace: Workspace, chosen: Slice, after: tuple[float, int] | None = None, length: int = PAGE_LENGTH
-) -> dict[str, Any]:
-    """`after` is the last page's `next`, so a deep page costs no more than the first. Only the first is counted."""
+) -> TilePage:
+    """`after` is the last page's `next`, so a deep page costs no more than the first."""
     row = scores.c
     with workspace.read() as connection:
-        query = members(connection, chosen)
+        query = _members(connection, chosen)
         total = None if after else connection.scalar(query.with_only_columns(func.count(), maintain_column_froms=True))
         if chosen.sort == "wrong":
             query = query.order_by(row.wrongness.desc(), row.item_pk.desc())
@@ -100,42 +134,35 @@ def page(
         found = connection.execute(query.add_columns(row.wrongness).limit(length + 1)).all()
         shown = found[:length]
         tiles = _tiles(connection, [one.item_pk for one in shown], [chosen.run, *filter(None, [chosen.against])])
-    return {
-        "total": total,
-        "tiles": tiles,
-        "next": (shown[-1].wrongness, shown[-1].item_pk) if len(found) > length else None,
-    }
+    has_more = len(found) > length
+    return TilePage(total, tiles, (shown[-1].wrongness, shown[-1].item_pk) if has_more else None)
 
 
-def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> list[dict[str, Any]]:
+def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> list[Tile]:
+    labels = read_settings(connection).labels
     predicted = {(pk, row.run): row for pk, rows in prediction_rows(connection, pks).items() for row in rows}
     run_pks = {row.run_pk for row in predicted.values()}
     scored = connection.execute(select(scores).where(scores.c.run_pk.in_(run_pks), scores.c.item_pk.in_(pks)))
     outcomes = {(row.item_pk, row.run_pk): row.outcome for row in scored}
 
-    def judged(pk: int, run: str, true_boxes: list[Box]) -> dict[str, Any] | None:
+    def judged(pk: int, run: str, truth: Truth) -> ScoredPrediction | None:
         if (row := predicted.get((pk, run))) is None:
             return None
-        ious = [best_iou(Box(*region["bbox"]), true_boxes) for region in row.boxes]
-        return as_dict(row) | {"outcome": outcomes.get((pk, row.run_pk)), "ious": ious if true_boxes else []}
+        ious = [best_iou(Box(*region["bbox"]), truth.bboxes) for region in row.boxes] if truth.boxes else []
+        return ScoredPrediction(**as_dict(row), outcome=outcomes.get((pk, row.run_pk)), ious=ious).with_actions(labels)
 
-    return [
-        picture_of(item)
-        | {"meta": item.meta, "tags": item.tags, "truth": {"boxes": [], "explanation": ""} | item.truth}
-        | {
-            "predictions": [
-                judged(item.pk, run, [Box(*region["bbox"]) for region in item.truth.get("boxes", [])])
-                for run in run_names
-            ]
-        }
-        for item in item_rows(connection, pks)
-    ]
+    def tile(item: StoredItem) -> Tile:
+        truth = Truth.model_validate(item.stored_truth).with_actions(labels)
+        predictions = [judged(item.pk, run, truth) for run in run_names]
+        return Tile(**dict(view_of(item)), meta=item.meta, tags=item.tags, truth=truth, predictions=predictions)
+
+    return [tile(item) for item in read_items(connection, pks)]
 
 
 def set_tags(workspace: Workspace, pk: int, tags: list[str]) -> None:
     with workspace.write() as connection:
         connection.execute(
-            update(items).where(items.c.pk == item_row(connection, pk).pk).values(tags=list(dict.fromkeys(tags)))
+            update(items).where(items.c.pk == read_item(connection, pk).pk).values(tags=list(dict.fromkeys(tags)))
         )
 
 

@@ -1,18 +1,21 @@
 """Commands that move data in and out, and keep it safe."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.cli import shared
+from redmark.studio.cli import shared, verifier_options
 from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
 
+if TYPE_CHECKING:
+    from redmark.storage.importing.report import ImportReport
+    from redmark.studio.workflows.importing import Preview
+
 commands = typer.Typer()
-_SHOWN_PROBLEMS = 50
+_SHOWN_NOTES = 50
 
 
 @commands.command("import")
@@ -37,32 +40,34 @@ def import_(
     """Add items, annotations and predictions."""
     from redmark.storage.importing.reading import ReadOptions
     from redmark.storage.importing.sources import Source
-    from redmark.studio.workflows import transfer
+    from redmark.studio.workflows import importing
 
-    options = ReadOptions(images, transfer.column_mapping(columns or []), encoding, default_prompt=prompt)
+    options = ReadOptions(images, importing.column_mapping(columns or []), encoding, default_prompt=prompt)
     with watched() as progress:
-        source = Source(transfer.local_path(path, progress), options)
+        source = Source(importing.local_path(path, progress), options)
         if preview:
-            rows, report = transfer.preview(source)
+            shown = importing.preview(source)
         else:
             with open_workspace(workspace) as opened:
-                report = transfer.import_source(opened, source, progress, run=run)
-    for line in (*report.notes[:_SHOWN_PROBLEMS], *report.problems):
-        print(line, file=sys.stderr)
+                report = importing.import_source(opened, source, progress, run=run)
     if preview:
-        say(
-            {"rows": rows, "problems": report.problems},
-            "\n".join("  ".join(f"{key}: {value!r}" for key, value in row.items()) for row in rows),
-            as_json,
-        )
+        lines = ["  ".join(f"{name}: {value!r}" for name, value in vars(row).items()) for row in shown.rows]
+        _finish_import(shown, "\n".join(lines), as_json)
     else:
-        say(asdict(report), report.summary(), as_json)
-    raise typer.Exit(1 if report.refused else 0)
+        _finish_import(report, report.summary(), as_json)
+
+
+def _finish_import(result: "Preview | ImportReport", text: str, as_json: bool) -> None:
+    for line in (*result.notes[:_SHOWN_NOTES], *result.problems):
+        print(line, file=sys.stderr)
+    say(result, text, as_json)
+    raise typer.Exit(1 if result.problems else 0)
 
 
 @commands.command()
+@verifier_options.takes(*verifier_options.DIALECT)
 def export(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     name: Annotated[
         str,
         typer.Option(
@@ -74,25 +79,32 @@ def export(
         str | None, typer.Option(metavar="SPEC", help="The model to be trained, which sets the box convention.")
     ] = None,
     val: Annotated[float, typer.Option(help="The share of images to hold out.")] = 0,
-    search: Annotated[str, typer.Option(help="Only items that match: words, key=value or #tag.")] = "",
+    search: shared.Search = "",
     run: Annotated[str | None, typer.Option(metavar="NAME", help="The run, for the viverbench format.")] = None,
-    convention: shared.Convention = None,
-    thinking: shared.Thinking = None,
-    wording: shared.WordingFile = None,
-    max_pixels: shared.MaxPixels = None,
     workspace: Folder = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
 ) -> None:
     """Write training data, or the whole workspace."""
-    from redmark.storage.search import matching
-    from redmark.studio.workflows import transfer
+    from redmark.storage.selection import Matching
+    from redmark.studio.workflows import exporting
 
-    options = shared.verifier_options(context)
     with open_workspace(workspace) as opened, watched() as progress:
-        manifest = transfer.export(
-            opened, name, out, progress, model=model, options=options, val_share=val, where=[matching(search)], run=run
+        manifest = exporting.export(
+            opened,
+            name,
+            out,
+            progress,
+            model=model,
+            options=options,
+            val_share=val,
+            selection=Matching(search),
+            run=run,
         )
-    say(manifest | {"out": str(out)}, f"{transfer.describe_export(manifest)} They are in {out}.", as_json)
+    say(
+        manifest.model_dump(exclude_none=True) | {"out": str(out)},
+        f"{exporting.describe_export(manifest)} They are in {out}.",
+        as_json,
+    )
 
 
 @commands.command()
@@ -101,14 +113,11 @@ def status(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> No
     with open_workspace(workspace) as opened:
         counts = opened.status()
     lines = [
-        f"{counts['items']:,} items, {counts['annotated']:,} annotated, {counts['annotations']:,} "
-        f"annotations, {counts['open']:,} in the queue."
+        f"{counts.items:,} items, {counts.annotated:,} annotated, {counts.annotations:,} "
+        f"annotations, {counts.open:,} in the queue."
     ]
-    say(
-        counts,
-        "\n".join(lines + [f"Run {name}: {count:,} predictions." for name, count in counts["runs"].items()]),
-        as_json,
-    )
+    lines += [f"Run {name}: {count:,} predictions." for name, count in counts.runs.items()]
+    say(counts, "\n".join(lines), as_json)
 
 
 @commands.command()
@@ -126,13 +135,11 @@ def backup(
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.back_up(opened, target, progress)
     lacking = (
-        f" {len(result['missing_images']):,} images were missing: run redmark check."
-        if result["missing_images"]
-        else ""
+        f" {len(result.missing_images):,} images were missing: run redmark check." if result.missing_images else ""
     )
     say(
         result,
-        f"Backed up {result['items']:,} items and {result['annotations']:,} annotations to {target}.{lacking}",
+        f"Backed up {result.items:,} items and {result.annotations:,} annotations to {target}.{lacking}",
         as_json,
     )
     raise typer.Exit(1 if lacking else 0)
@@ -149,7 +156,7 @@ def restore(
 
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.restore(source, opened, progress)
-    say(result, f"Restored {result['items']:,} items and {result['annotations']:,} annotations.", as_json)
+    say(result, f"Restored {result.items:,} items and {result.annotations:,} annotations.", as_json)
 
 
 @commands.command()
@@ -162,12 +169,12 @@ def check(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> Non
     advice = "Importing an image's source again puts it back."
     say(
         result,
-        "\n".join([*result["problems"], advice])
-        if result["problems"]
-        else f"All {result['images']:,} images and the database are sound.",
+        "\n".join([*result.problems, advice])
+        if result.problems
+        else f"All {result.images:,} images and the database are sound.",
         as_json,
     )
-    raise typer.Exit(0 if result["ok"] else 1)
+    raise typer.Exit(0 if result.ok else 1)
 
 
 @commands.command()

@@ -2,22 +2,20 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.cli import shared
-
-if TYPE_CHECKING:
-    from redmark.models.refine.trace import Trace
+from redmark.studio.cli import shared, verifier_options
 
 commands = typer.Typer()
 
 
 @commands.command()
+@verifier_options.takes(*verifier_options.ALL)
 def refine(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     out: Annotated[Path, typer.Option(metavar="DIR")],
     image: Annotated[Path | None, typer.Argument(help="Without it, the prompt is drawn first.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Without it, the workspace's failing items are refined.")] = None,
@@ -35,72 +33,45 @@ def refine(
     ] = None,
     verifier: shared.VerifierSpec = None,
     generator: shared.GeneratorSpec = None,
-    convention: shared.Convention = None,
-    thinking: shared.Thinking = None,
-    wording: shared.WordingFile = None,
-    max_tokens: shared.MaxTokens = None,
-    max_pixels: shared.MaxPixels = None,
-    detector: shared.Detector = None,
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
     as_json: shared.AsJson = False,
 ) -> None:
     """Verify, crop, regenerate and paste back, until an image passes."""
     from redmark.models.refine.trace import LoopSettings
     from redmark.storage.image_store import ImageStore
-    from redmark.studio.runtime import rendering
     from redmark.studio.runtime.model_host import ModelHost
-    from redmark.studio.workflows import bulk_refining, refining
+    from redmark.studio.runtime.rendering import render
+    from redmark.studio.workflows import bulk_refining, refining, workspaces
+    from redmark.studio.workflows.choice import ModelChoice
+    from redmark.studio.workflows.loop_files import write_files
 
-    options = shared.verifier_options(context)
-    host, settings = (
-        ModelHost(verifier, generator, options),
-        LoopSettings(rounds=rounds, candidates=candidates, seed=seed),
-    )
+    host = ModelHost(verifier, generator, options)
+    settings = LoopSettings(rounds=rounds, candidates=candidates, seed=seed)
     if image is None and prompt is None and not box:
         with shared.open_workspace(workspace) as opened, shared.watched() as progress:
             report = bulk_refining.refine_workspace(opened, host, out, settings, progress, run=run, referee=referee)
-        shared.say(
-            report,
-            f"{rendering.render('refine_report.txt', report=report).strip()}\nThe report is {out / 'report.html'}.",
-            as_json,
-        )
+        table = render("refine_report.txt", report=report).strip()
+        shared.say(report, f"{table}\nThe report is {out / 'report.html'}.", as_json)
         return
     if run or referee:
         raise RedmarkError("--run and --referee are for a workspace's items, so they go without an image or --prompt.")
 
     with tempfile.TemporaryDirectory(prefix="redmark-") as scratch, shared.watched() as progress:
         images = ImageStore(Path(scratch))
-        trace = refining.trace_for_file(images, image, prompt or "", settings)
+        trace = refining.trace_for_image(images.add_path(image) if image else None, prompt or "", settings)
         if box:
-            _stand_in(trace, box, action, fix)
+            if fix is None:
+                fix = "" if action == "delete" else trace.prompt
+            corners = [text.strip("[]() ").split(",") for text in box]
+            refining.start_from_boxes(trace, [{"bbox": bbox, "action": action, "fix": fix} for bbox in corners])
         out.mkdir(parents=True, exist_ok=True)
         try:
-            refining.drive(trace, images, host, progress, lambda: None)
-        finally:  # the rounds so far outlive an interruption
-            written = refining.write_files(trace, images, out) if trace.stage == "done" or len(trace.steps) > 1 else {}
-    failures = [step.note for step in trace.steps if step.outcome == "failed"]
-    if failures and len(failures) == len(trace.steps) - 1:
-        raise RedmarkError(failures[0])
-    if box and trace.ending == "cannot" and len(trace.steps) == 1:
-        raise RedmarkError(trace.message)
-    shared.say(
-        written,
-        f"{trace.message} The best image is {out / 'final.png'}, from round {trace.steps[trace.best].round}.",
-        as_json,
-    )
-
-
-def _stand_in(trace: "Trace", boxes: list[str], action: str, fix: str | None) -> None:
-    from redmark.models.errors import describe
-    from redmark.models.verdict import Judgement, Region
-
-    if trace.size is None:
-        raise RedmarkError("--box needs an image.")
-    fields = {"action": action, "fix": ("" if action == "delete" else trace.prompt) if fix is None else fix}
-    try:
-        regions = [
-            Region.model_validate({"bbox": box.strip("[]() ").split(","), **fields}).inside(trace.size) for box in boxes
-        ]
-    except ValueError as error:
-        raise RedmarkError(f"--box and --action are refused: {describe(error)}.") from error
-    trace.correct(0, Judgement(answer=False, boxes=regions))
+            refining.drive(trace, images, ModelChoice(host, workspaces.labels_in(workspace)), progress)
+        except BaseException:
+            if len(trace.steps) > 1:  # the rounds so far outlive an interruption
+                write_files(trace, images, out)
+            raise
+        written = write_files(trace, images, out)
+    refining.require_attempt(trace)
+    best = f"The best image is {out / 'final.png'}, from round {trace.steps[trace.best].round}."
+    shared.say(written, f"{trace.message} {best}", as_json)

@@ -1,19 +1,17 @@
 """`redmark rover`."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.cli import shared
+from redmark.studio.cli import shared, verifier_options
 from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
 
 commands = typer.Typer(help="The ROVER benchmark: import, run, judge and report.", no_args_is_help=True)
 Run = Annotated[str, typer.Option(metavar="NAME")]
-Concurrency = Annotated[int, typer.Option(min=1, max=512, help="Requests at once for a server.")]
 
 
 @commands.command("import")
@@ -26,22 +24,23 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add tasks, or a model's outputs."""
-    from redmark.studio.workflows import transfer
+    from redmark.studio.workflows import importing
     from redmark.studio.workflows.rover import running
 
     with open_workspace(workspace) as opened, watched() as progress:
         if path == "examples" and not Path(path).exists():
             summary = running.import_examples(opened, progress)
             return say({"summary": summary}, summary, as_json)
-        report, summary = running.import_path(opened, transfer.local_path(path, progress), run, progress)
+        report, summary = running.import_path(opened, importing.local_path(path, progress), run, progress)
     print(*report.problems, sep="\n", end="\n" * bool(report.problems), file=sys.stderr)
-    say(asdict(report), summary, as_json)
+    say(report, summary, as_json)
     raise typer.Exit(1 if report.refused else 0)
 
 
 @commands.command("run")
+@verifier_options.takes(*verifier_options.ALL)
 def run_(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     run: Run,
     mode: Annotated[
         Literal["direct", "reason", "repair", "text", "visual"],
@@ -50,8 +49,6 @@ def run_(
     model: Annotated[str | None, typer.Option(metavar="SPEC", help="The VLM that reasons and answers.")] = None,
     generator: shared.GeneratorSpec = None,
     verifier: shared.VerifierSpec = None,
-    convention: shared.Convention = None,
-    max_tokens: shared.MaxTokens = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first tasks.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write gen_{id}.png and .txt here.")] = None,
@@ -62,7 +59,7 @@ def run_(
     from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.workflows.rover import running
 
-    host = ModelHost(verifier, generator, shared.verifier_options(context))
+    host = ModelHost(verifier, generator, options)
     with open_workspace(workspace) as opened, watched() as progress:
         result = running.produce(opened, host, run, mode, model, progress, seed=seed, limit=limit)
         if out:
@@ -72,12 +69,11 @@ def run_(
 
 
 @commands.command()
+@verifier_options.takes("max_pixels", "concurrency", "timeout")
 def judge(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     run: Run,
     judge: Annotated[str | None, typer.Option(metavar="SPEC", help="A Hub id, a folder or openai:MODEL.")] = None,
-    concurrency: Concurrency = 16,
-    max_pixels: shared.MaxPixels = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write rover_metrics.jsonl here.")] = None,
     workspace: Folder = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
@@ -87,7 +83,7 @@ def judge(
     from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.workflows.rover.judging import judge_run
 
-    host = ModelHost(options=shared.verifier_options(context))
+    host = ModelHost(options=options)
     with open_workspace(workspace) as opened, watched() as progress:
         result = judge_run(opened, host, run, judge, progress)
         if out:

@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
-from redmark.studio.cli import shared
+from redmark.studio.cli import shared, verifier_options
 
 commands = typer.Typer()
 
 
 @commands.command()
+@verifier_options.takes(*verifier_options.ALL)
 def serve(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     port: Annotated[
         int | None,
         typer.Option(min=1, max=65535, envvar="GRADIO_SERVER_PORT", help="[default: the first free one from 7860]"),
@@ -29,12 +30,6 @@ def serve(
     open_browser: Annotated[bool, typer.Option("--open", help="Open the studio in a browser.")] = False,
     verifier: shared.VerifierSpec = None,
     generator: shared.GeneratorSpec = None,
-    convention: shared.Convention = None,
-    thinking: shared.Thinking = None,
-    wording: shared.WordingFile = None,
-    max_tokens: shared.MaxTokens = None,
-    max_pixels: shared.MaxPixels = None,
-    detector: shared.Detector = None,
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
 ) -> None:
     """Start the studio."""
@@ -43,7 +38,6 @@ def serve(
     from redmark.studio.web.state import Studio
     from redmark.studio.workflows.space import on_zero_gpu, runs_as_demo
 
-    options = shared.verifier_options(context)
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
     demo = demo or runs_as_demo(workspace)
     access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
@@ -54,7 +48,7 @@ def serve(
         gpu = ZeroGpu(verifier, generator, options)
         studio = Studio(access, gpu.cpu_host, gpu)
     else:
-        studio = Studio(access, ModelHost(verifier, generator, options))
+        studio = Studio(access, ModelHost(verifier, generator, options, gives_way=True))
 
     from redmark.studio.web import server
 

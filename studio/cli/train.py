@@ -4,14 +4,13 @@ import os
 import signal
 import threading
 import time
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from redmark.models.progress import Progress
-from redmark.studio.cli import shared
+from redmark.studio.cli import shared, verifier_options
 
 commands = typer.Typer()
 training_commands = typer.Typer(help="Fine-tune a verifier on the workspace.", no_args_is_help=True)
@@ -19,8 +18,9 @@ commands.add_typer(training_commands, name="train")
 
 
 @commands.command()
+@verifier_options.takes("detector")
 def synth(
-    context: typer.Context,
+    options: verifier_options.Chosen,
     method: Annotated[
         Literal["shapes", "prompt", "image"],
         typer.Option(help="Draw shapes; or, from items that match, falsify the prompt or edit the image."),
@@ -32,7 +32,6 @@ def synth(
         bool, typer.Option("--review", help="Also send them to the queue, for a person to check.")
     ] = False,
     generator: shared.GeneratorSpec = None,
-    detector: shared.Detector = None,
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -40,17 +39,17 @@ def synth(
     from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.workflows.synthesis import synthesise
 
-    host = ModelHost(None, generator, shared.verifier_options(context))
+    host = ModelHost(None, generator, options)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         report = synthesise(opened, host, method, count, seed, progress, side=size, for_review=review)
-    shared.say(asdict(report), report.summary(), as_json)
+    shared.say(report, report.summary(), as_json)
 
 
 def _stop_on_signals(progress: Progress) -> None:
     """While it trains, a signal ends the step and writes a checkpoint. So does the end of its parent studio."""
 
     def stop(*_: object) -> None:
-        if progress.stopping or progress.message != "Training":
+        if progress.stopping or not progress.stops_cleanly:
             raise KeyboardInterrupt
         progress.stopping = True
 
@@ -67,8 +66,10 @@ def _stop_on_signals(progress: Progress) -> None:
 
 @training_commands.command("sft", help="Teach the reply format and the annotations, with the loss on the reply alone.")
 @training_commands.command("rl", help="GRPO with the paper's DAPO settings and rule-based rewards.")
+@verifier_options.takes(*verifier_options.DIALECT)
 def train(
     context: typer.Context,
+    options: verifier_options.Chosen,
     model: Annotated[str, typer.Option(metavar="SPEC", help="A Hub id, a folder or an adapter to start from.")],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The result, which works as --verifier. The same command resumes it.")
@@ -92,10 +93,6 @@ def train(
     compare: Annotated[
         bool, typer.Option("--compare", help="Then score the model before and after on the held-out items.")
     ] = False,
-    convention: shared.Convention = None,
-    thinking: shared.Thinking = None,
-    wording: shared.WordingFile = None,
-    max_pixels: shared.MaxPixels = None,
     workspace: shared.Folder = shared.DEFAULT_WORKSPACE,
     as_json: shared.AsJson = False,
 ) -> None:
@@ -106,15 +103,17 @@ def train(
     from redmark.studio.workflows import training
 
     settings = TrainingSettings.model_validate(context.params | {"method": context.info_name})
-    options = shared.verifier_options(context)
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         _stop_on_signals(progress)
-        if not (plan := training.train(opened, settings, options, out, progress)):
+        result = training.train(opened, settings, options, out, progress)
+        if result is None:
             return
-        held_out = sum(example.held_out for example in plan.examples)
-        result: dict[str, Any] = {"out": str(out), "trained_on": len(plan.examples) - held_out, "held_out": held_out}
-        text = f"Trained on {result['trained_on']:,} items, with {held_out:,} held out. Use it with --verifier {out}"
+        text = (
+            f"Trained on {result.trained_on:,} items, with {result.held_out:,} held out. Use it with --verifier {out}"
+        )
         if compare and (names := training.compare(opened, ModelHost(), out, progress)):
-            result |= {"before": evaluate(opened, names[0]), "after": evaluate(opened, names[1], against=names[0])}
-            text += f"\n{rendering.render('scores.txt', result=result['after']).rstrip()}"
+            before, after = names
+            result.before = evaluate(opened, before)
+            result.after = evaluate(opened, after, against=before)
+            text += f"\n{rendering.render('scores.txt', result=result.after).rstrip()}"
     shared.say(result, text, as_json)

@@ -7,13 +7,35 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError, Stopped, describe
 from redmark.models.progress import Progress
 from redmark.storage.workspace import Workspace
 
 _PARKED_SECONDS = 15  # then its page has gone, and it starts by itself
+
+
+@dataclass(frozen=True)
+class JobView:
+    """A job as the page shows it."""
+
+    running: bool
+    parked: bool
+    status: str
+    fraction: float | None  # None where the total is unknown
+    reply: str
+    summary: str
+    details: list[str]
+    error: str
+    data: object
+    file: str | None
+
+
+class JobKey(NamedTuple):
+    workspace: Workspace
+    name: str
+    owner: str | None = None  # None for the workspace's own jobs, which all its admins see
 
 
 @dataclass
@@ -25,7 +47,7 @@ class Job:
     summary: str = ""
     details: list[str] = field(default_factory=list)
     error: str = ""
-    data: Any = None  # for the page to draw
+    data: object = None  # for the page to draw
     file: Path | None = None  # for the page to offer
     _scratch: TemporaryDirectory[str] | None = None
     _taken: threading.Lock = field(default_factory=threading.Lock)
@@ -57,46 +79,52 @@ class Job:
         self._scratch = self._scratch or TemporaryDirectory(prefix="redmark-")
         return Path(self._scratch.name)
 
-    def view(self) -> dict[str, Any]:
+    def view(self) -> JobView:
         progress = self.progress
-        shown = {name: getattr(self, name) for name in ("running", "summary", "details", "error", "data")}
-        fraction = progress.done / progress.total if progress.total else None
-        return shown | {
-            "status": str(progress),
-            "fraction": fraction,
-            "reply": progress.reply,
-            "file": self.file and self.file.name,
-            "parked": self.parked_for is not None,
-        }
+        return JobView(
+            running=self.running,  # read first: a job that has ended has set all the rest
+            parked=self.parked_for is not None,
+            status=str(progress),
+            fraction=progress.done / progress.total if progress.total else None,
+            reply=progress.reply,
+            summary=self.summary,
+            details=self.details,
+            error=self.error,
+            data=self.data,
+            file=self.file.name if self.file else None,
+        )
 
 
 class Jobs:
-    """The latest job of each name, for each workspace."""
+    """The latest job for each key."""
 
     def __init__(self) -> None:
-        self._jobs: dict[tuple[Workspace, str], Job] = {}
+        self._jobs: dict[JobKey, Job] = {}
         self._lock = threading.Lock()
         self._side_by_side: deque[Job] = deque(maxlen=16)  # so that one's files outlast the start of the next
 
-    def get(self, workspace: Workspace, name: str) -> Job | None:
-        return self._jobs.get((workspace, name))
+    def get(self, key: JobKey) -> Job | None:
+        return self._jobs.get(key)
 
     def running(self, workspace: Workspace | None = None) -> list[Job]:
-        return [job for (owner, _), job in list(self._jobs.items()) if job.running and workspace in (None, owner)]
+        return [job for key, job in list(self._jobs.items()) if job.running and workspace in (None, key.workspace)]
 
-    def start(self, workspace: Workspace, name: str, job: Job, *, shared: bool = False) -> Job:
-        """Unless the name is `shared`, only one job of that name runs at a time."""
+    def start(self, key: JobKey, job: Job, *, side_by_side: bool = False) -> Job:
+        """Unless they may run `side_by_side`, a job is refused until the last with its key has ended."""
         with self._lock:
-            if not shared and (previous := self.get(workspace, name)) and previous.running:
+            previous = self.get(key)
+            if previous and previous.running and not side_by_side:
                 raise RedmarkError("That is already running: wait for it, or stop it.")
-            self._jobs[workspace, name] = job
-            if shared:
+            self._jobs[key] = job
+            if side_by_side:
                 self._side_by_side.append(job)
         thread = threading.Timer(0 if job.parked_for is None else _PARKED_SECONDS, job.run)
-        thread.name, thread.daemon = f"job {name}", True
+        thread.name = f"job {key.name}"
+        thread.daemon = True
         thread.start()
         return job
 
     def forget(self, workspace: Workspace) -> None:
-        for key in [key for key in list(self._jobs) if key[0] is workspace]:
-            self._jobs.pop(key).progress.stopping = True
+        for key in list(self._jobs):
+            if key.workspace is workspace:
+                self._jobs.pop(key).progress.stopping = True

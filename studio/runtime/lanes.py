@@ -15,9 +15,12 @@ class Lanes(Generic[Batch, Result]):
     """Fills all of a server's lanes or, for a local model, has one batch running and the next in line."""
 
     def __init__(self, lanes: int, take: Callable[[], Batch | None], send: Callable[[Batch], Future[Result]]) -> None:
-        self._width, self._take, self._send = lanes or 2, take, send
+        self._width = lanes or 2
+        self._take = take
+        self._send = send
         self.flying: dict[Future[Result], Batch] = {}
-        self._cause, self._failures = "", 0
+        self._cause = ""
+        self._failures = 0  # in a row
 
     def fill(self) -> bool:
         """False once there is nothing to wait for."""
@@ -37,7 +40,10 @@ class Lanes(Generic[Batch, Result]):
 
     def count(self, failure: str | None, cause: str = "") -> None:
         """Takes each item's outcome, and raises where carrying on is pointless. A new `cause` starts a new row."""
-        self._failures = 0 if failure is None else self._failures + 1 if cause == self._cause else 1
+        if failure is None or cause != self._cause:
+            self._failures = 0
+        if failure is not None:
+            self._failures += 1
         self._cause = cause
         if self._failures >= _GIVE_UP_AFTER:
             raise RedmarkError(f"It stopped after {self._failures} failures in a row: {failure}")

@@ -9,80 +9,121 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from redmark.models.errors import RedmarkError
+from redmark.models.errors import RedmarkError, Stopped
 from redmark.models.generators import load_generator
 from redmark.models.generators.base import Generator
 from redmark.models.hardware import default_pair
 from redmark.models.progress import Progress
 from redmark.models.verdict import Verdict
-from redmark.models.verifiers import SMALL_VLM, load_chat, load_verifier
-from redmark.models.verifiers.base import Query, Verifier, VerifierOptions
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Query, Verifier
+from redmark.models.verifiers.options import VerifierOptions
+from redmark.models.vlm import SMALL_VLM, load_chat
 from redmark.models.vlm.chat import Chat, Message, Reply, Sampling
 
 T = TypeVar("T")
+ModelRole = Literal["verifier", "generator"]
 _NICENESS = 8  # people come first; any meeker, and a busy machine would starve it while it holds the GIL
-_Call = tuple[int, int, Callable[[], Any], Progress, Future[Any]]
+
+
+class _Waiting(NamedTuple):
+    """A call in line. They sort by the first two fields."""
+
+    priority: int
+    arrival: int
+    call: Callable[[], Any]
+    progress: Progress
+    future: Future[Any]
+
+
+class _VerifierKey(NamedTuple):
+    spec: str
+    options: str  # as JSON
+
+
+@dataclass(frozen=True)
+class ModelState:
+    name: str
+    problem: str | None  # why it last failed to load
+
+
+@dataclass(frozen=True)
+class HostStatus:
+    verifier: ModelState
+    generator: ModelState
+    activity: str
+    notice: str = ""
 
 
 class ModelHost:
     """Local models take turns on one thread, with a waiting person's call first. Remote ones run side by side."""
 
     def __init__(
-        self, verifier: str | None = None, generator: str | None = None, options: VerifierOptions | None = None
+        self,
+        verifier: str | None = None,
+        generator: str | None = None,
+        options: VerifierOptions | None = None,
+        *,
+        gives_way: bool = False,
+        keeps_all: bool = False,
     ) -> None:
+        """`gives_way` lowers the models' CPU priority. `keeps_all` never unloads one to make room for another."""
         self._specs = {"verifier": verifier, "generator": generator}
         self.options = options or VerifierOptions()
-        self._verifiers: dict[tuple[str, str], Verifier] = {}
-        self._generator: Generator | None = None
+        self._gives_way = gives_way
+        self._keeps_all = keeps_all
+        self._verifiers: dict[_VerifierKey, Verifier] = {}
+        self._generators: dict[str, Generator] = {}
         self._problems: dict[str, str] = {}
         self._vacancy = ""  # why no model may load now
         self._running: Progress | None = None
-        self._calls: queue.PriorityQueue[_Call] = queue.PriorityQueue()
-        self._order = itertools.count()
+        self._calls: queue.PriorityQueue[_Waiting] = queue.PriorityQueue()
+        self._arrivals = itertools.count()
         self._remote = ThreadPoolExecutor(512, "remote-model")  # callers keep to their own limits
         self._thread = threading.Thread(target=self._serve, name="models", daemon=True)
         self._thread.start()
 
-    def spec(self, role: str) -> str:
+    def spec(self, role: ModelRole) -> str:
         return self._specs[role] or str(getattr(default_pair(), role))
 
     def submit(self, call: Callable[[], T], progress: Progress, *, urgent: bool = True) -> Future[T]:
         future: Future[T] = Future()
-        self._calls.put((0 if urgent else 1, next(self._order), call, progress, future))
+        self._calls.put(_Waiting(0 if urgent else 1, next(self._arrivals), call, progress, future))
         return future
 
     def run(self, call: Callable[[], T], progress: Progress, *, urgent: bool = True) -> T:
-        """Waits for the result. A stop is honoured while the call is still in line."""
         if threading.current_thread() is self._thread:
             return call()
-        future = self.submit(call, progress, urgent=urgent)
+        return self.result_of(self.submit(call, progress, urgent=urgent), progress)
+
+    def result_of(self, future: Future[T], progress: Progress) -> T:
+        """Waits for it. A stop is honoured while the call is still in line."""
         try:
-            while True:
-                with contextlib.suppress(TimeoutError):
-                    future.exception(0.1)
-                    break
+            while not wait([future], 0.1).done:
                 if progress.stopped and future.cancel():
-                    progress.check()
+                    raise Stopped
         except KeyboardInterrupt:
             progress.stopping = True
             raise
         return future.result()
 
     def _serve(self) -> None:
-        if sys.platform == "linux":  # where priority belongs to a thread, and to those that it starts
+        if self._gives_way and sys.platform == "linux":  # where priority belongs to a thread, and to those it starts
             os.nice(_NICENESS)
         while True:
-            _, _, call, progress, future = self._calls.get()
-            if future.set_running_or_notify_cancel():
-                self._settle(call, progress, future)
-            del call, future  # they would keep an unloaded model alive
+            waiting = self._calls.get()
+            if waiting.future.set_running_or_notify_cancel():
+                self._settle(waiting.call, waiting.progress, waiting.future)
+            del waiting  # it would keep an unloaded model alive
 
     def _settle(self, call: Callable[[], T], progress: Progress, future: Future[T]) -> None:
-        outer, self._running = self._running, progress
+        outer = self._running
+        self._running = progress
         try:
             future.set_result(call())
         except Exception as error:
@@ -90,23 +131,26 @@ class ModelHost:
         self._running = outer
 
     def verifier(self, progress: Progress, spec: str | None = None, options: VerifierOptions | None = None) -> Verifier:
-        """The studio's own verifier, or another. One other stays loaded at a time."""
-        own = self.spec("verifier")
-        key = (spec or own, (options or self.options).model_dump_json())
+        """The host's own verifier, or another."""
+        chosen = options or self.options
+        key = _VerifierKey(spec or self.spec("verifier"), chosen.model_dump_json())
 
         def load() -> Verifier:
             if key not in self._verifiers:
-                kept = [
-                    (held, model)
-                    for held, model in self._verifiers.items()
-                    if held[0] in (own, key[0]) or key[0] == own
-                ]
-                self._verifiers = dict(kept[-3:])  # those of one model share its weights
-                with self._noting("verifier" if key[0] == own else "other"):
-                    self._verifiers[key] = load_verifier(key[0], options or self.options, progress)
+                self._make_room_for(key.spec)
+                with self._noting("verifier" if key.spec == self.spec("verifier") else "other"):
+                    self._verifiers[key] = load_verifier(key.spec, chosen, progress)
             return self._verifiers[key]
 
         return self._verifiers.get(key) or self.run(load, progress)
+
+    def _make_room_for(self, spec: str) -> None:
+        """Beside the host's own model, one other stays loaded. Verifiers of one model share its weights."""
+        if self._keeps_all:
+            return
+        own = self.spec("verifier")
+        kept = [(key, verifier) for key, verifier in self._verifiers.items() if spec == own or key.spec in (own, spec)]
+        self._verifiers = dict(kept[-3:])
 
     def vlm_spec(self) -> str:
         """The verifier's own model or, where that is the checklist, its small VLM."""
@@ -117,7 +161,7 @@ class ModelHost:
 
         def load() -> Chat:
             with self._noting("other"):
-                return load_chat(spec, self.options, progress)
+                return load_chat(spec, progress, self.options.concurrency, self.options.timeout)
 
         return self.run(load, progress)
 
@@ -129,14 +173,16 @@ class ModelHost:
     def _dispatch(self, lanes: int, call: Callable[[], T], progress: Progress, *, urgent: bool) -> Future[T]:
         return self._remote.submit(call) if lanes else self.submit(call, progress, urgent=urgent)
 
-    def generator(self, progress: Progress) -> Generator:
-        def load() -> Generator:
-            if self._generator is None:
-                with self._noting("generator"):
-                    self._generator = load_generator(self.spec("generator"), progress)
-            return self._generator
+    def generator(self, progress: Progress, spec: str | None = None) -> Generator:
+        chosen = spec or self.spec("generator")
 
-        return self._generator or self.run(load, progress)
+        def load() -> Generator:
+            if chosen not in self._generators:
+                with self._noting("generator"):
+                    self._generators[chosen] = load_generator(chosen, progress)
+            return self._generators[chosen]
+
+        return self._generators.get(chosen) or self.run(load, progress)
 
     @contextlib.contextmanager
     def _noting(self, role: str) -> Iterator[None]:
@@ -152,26 +198,32 @@ class ModelHost:
     def warm_up(self) -> None:
         """Loads both models in the background. A failure shows in the status."""
         for load in (self.verifier, self.generator):
-            self.submit(partial(load, progress := Progress()), progress, urgent=False)
+            progress = Progress()
+            self.submit(partial(load, progress), progress, urgent=False)
 
     def verify(
         self, verifier: Verifier, queries: Sequence[Query], progress: Progress, *, urgent: bool = False
     ) -> Future[list[Verdict]]:
         return self._dispatch(verifier.lanes, lambda: verifier.verify(queries, progress), progress, urgent=urgent)
 
-    @contextlib.contextmanager
-    def vacated(self, reason: str) -> Iterator[None]:
-        """Unloads every model, and loads none until the block ends. They come back when they are next needed."""
+    def unload(self) -> None:
+        """After the calls that are already in line. Models come back when they are next needed."""
 
-        def unload() -> None:
-            self._verifiers, self._generator = {}, None
+        def free() -> None:
+            self._verifiers = {}
+            self._generators = {}
             gc.collect()
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()
 
+        self.run(free, Progress(), urgent=False)
+
+    @contextlib.contextmanager
+    def vacated(self, reason: str) -> Iterator[None]:
+        """Unloads every model, and loads none until the block ends."""
         self._vacancy = reason
         try:
-            self.run(unload, Progress(), urgent=False)  # after the calls that are already in line
+            self.unload()
             yield
         finally:
             self._vacancy = ""
@@ -182,14 +234,16 @@ class ModelHost:
             running.stopping = True
         return not wait([self.submit(lambda: None, Progress())], 3).not_done
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> HostStatus:
         running = self._running
         activity = str(running) if running else self._vacancy
-        if activity.startswith("Loading ") and (megabytes := _downloading(activity.removeprefix("Loading "))):
-            activity = f"Downloading {activity.removeprefix('Loading ')}: {megabytes:,} MB so far"
-        return {role: {"name": self.spec(role), "problem": self._problems.get(role)} for role in self._specs} | {
-            "activity": activity
-        }
+        if running and running.loading and (megabytes := _downloading(running.loading)):
+            activity = f"Downloading {running.loading}: {megabytes:,} MB so far"
+        return HostStatus(
+            verifier=ModelState(self.spec("verifier"), self._problems.get("verifier")),
+            generator=ModelState(self.spec("generator"), self._problems.get("generator")),
+            activity=activity,
+        )
 
 
 def _downloading(repo: str) -> int:

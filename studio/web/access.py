@@ -10,6 +10,7 @@ from redmark.models.errors import RedmarkError
 from redmark.storage import accounts
 from redmark.storage.accounts import Role
 from redmark.storage.workspace import Workspace
+from redmark.studio.runtime.jobs import JobKey
 from redmark.studio.web.demo import DemoWorkspaces, require_export_room, require_room
 
 LOCAL_NAME = "local"
@@ -29,8 +30,13 @@ class Visitor:
     demo: bool = False
     logged_in: bool = False
 
-    def job_name(self, name: str) -> str:
-        return f"{name} of {self.name}" if name.startswith("my-") else name
+    def own_job(self, name: str) -> JobKey:
+        """Nobody else sees it."""
+        return JobKey(self.workspace, name, self.name)
+
+    def team_job(self, name: str) -> JobKey:
+        """All the workspace's admins see it, and only one of its name runs at a time."""
+        return JobKey(self.workspace, name)
 
     def require_room(self) -> None:
         if self.demo:

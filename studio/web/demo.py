@@ -11,9 +11,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from redmark.models.errors import RedmarkError
-from redmark.storage.records import item_pages
+from redmark.storage import library
 from redmark.storage.workspace import DATABASE_FILE, Workspace
-from redmark.studio.workflows.transfer import import_examples
+from redmark.studio.workflows.importing import import_examples
 
 IDLE_SECONDS = 3600
 MAX_VISITORS = 100
@@ -24,7 +24,8 @@ MAX_PIXELS = 2048 * 2048
 MAX_JOBS = 16  # of all visitors together
 # Gradio keeps a copy of what passes through it, and has one queue for everybody.
 CACHE_SECONDS = 300  # it clears files this old, this often
-MAX_GRADIO_BYTES, MAX_GRADIO_CALLS = 2 * MAX_BYTES, 200  # a visitor, in twice that time; in a minute
+MAX_GRADIO_BYTES = 2 * MAX_BYTES  # for one visitor, in twice CACHE_SECONDS
+MAX_GRADIO_CALLS = 200  # for one visitor, in a minute
 _CROWDED_IDLE_SECONDS = 300  # when every place is taken, one this idle is given away
 
 
@@ -57,7 +58,8 @@ class DemoWorkspaces:
             folder = Path(tempfile.mkdtemp(dir=self._root.name))
             shutil.copytree(self._seed / "images", folder / "images", copy_function=os.link)
             shutil.copyfile(self._seed / DATABASE_FILE, folder / DATABASE_FILE)
-            workspace, token = Workspace(folder), secrets.token_urlsafe(32)
+            token = secrets.token_urlsafe(32)
+            workspace = Workspace(folder)
             workspace.id = workspace.configure(id=secrets.token_hex(16)).id
             workspace.images.max_pixels = MAX_PIXELS
             self._visits[token] = (workspace, time.monotonic())
@@ -106,7 +108,6 @@ def require_export_room(workspace: Workspace, name: str) -> None:
     """Parquet holds a copy of the picture in every row, so one upload with many prompts can become gigabytes."""
     if name not in ("m1", "hub"):
         return
-    with workspace.read() as connection:
-        pictures = [one for page in item_pages(connection) for item in page for one in (item.image, *item.references)]
+    pictures = [one for item in library.select_items(workspace) for one in (item.image, *item.references)]
     if sum(workspace.images.path(picture).stat().st_size for picture in pictures) > MAX_BYTES:
         raise RedmarkError(f"As {name}, your items are too large for the demo: export them as jsonl.")

@@ -1,4 +1,4 @@
-"""The page. Each tab's file holds its layout and wiring, and no logic of its own."""
+"""The page: its tabs, and who may see each."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +7,7 @@ import gradio as gr
 from gradio_client.utils import is_http_url_like
 
 from redmark.storage.accounts import Role
-from redmark.studio.web import demo
-from redmark.studio.web import http_api as api
+from redmark.studio.web import demo, http_api
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs import data, refine, rover, team, train, verify
 from redmark.studio.web.tabs.parts import Widget, on
@@ -59,7 +58,7 @@ def build_page(studio: Studio) -> gr.Blocks:
             for name, (_, build) in TABS.items():
                 with gr.Tab(name, id=name.lower(), elem_id=f"tab-{name.lower()}") as tab:
                     build(studio, tab)
-        api.build(studio)
+        http_api.build(studio)
         if studio.zero_gpu:
             claims = Widget("lib/gpu").change
             on(claims, Role.REVIEWER, studio.run_parked, trigger_mode="multiple", concurrency_limit=demo.MAX_JOBS)

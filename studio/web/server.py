@@ -16,15 +16,11 @@ from redmark.models.errors import RedmarkError
 from redmark.studio.web import demo
 from redmark.studio.web.gate import Gate
 from redmark.studio.web.page import build_page
-from redmark.studio.web.routes import common as common_routes
-from redmark.studio.web.routes import desk as desk_routes
-from redmark.studio.web.routes import inspect as inspect_routes
-from redmark.studio.web.routes import refine as refine_routes
-from redmark.studio.web.routes import rover as rover_routes
+from redmark.studio.web.routes import common, desk, inspect, jobs, refine, rover
 from redmark.studio.web.state import Studio
 
 MAX_UPLOAD_BYTES = 4 * 2**30
-ROUTES = [module.routes for module in (desk_routes, common_routes, refine_routes, inspect_routes, rover_routes)]
+ROUTES = [module.routes for module in (desk, common, jobs, refine, inspect, rover)]
 _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # nothing to fetch
 
 

@@ -5,17 +5,17 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.storage.importing.reading import ReadOptions
-from redmark.storage.importing.report import Report
+from redmark.storage.importing.report import ImportReport
 from redmark.storage.importing.sources import Source
 from redmark.studio.web import demo
 from redmark.studio.web.access import Visitor
-from redmark.studio.workflows import transfer
+from redmark.studio.workflows import importing
 
 _MOST_LISTED = 1000  # images to ask a prompt for at once
 
@@ -39,9 +39,9 @@ def gathered(files: Sequence[str], scratch: Path) -> Iterator[Path]:
         yield folder
 
 
-def _source(visitor: Visitor, folder: Path, form: dict[str, Any]) -> Source:
+def _source(visitor: Visitor, folder: Path, options: ReadOptions) -> Source:
     files = [path for path in folder.rglob("*") if path.is_file()]
-    source = Source(files[0] if len(files) == 1 else folder, ReadOptions(**form, root=folder))
+    source = Source(files[0] if len(files) == 1 else folder, replace(options, root=folder))
     if visitor.demo:
         room = demo.room_left(visitor.workspace)
         source.most_unpacked = room // len(files)
@@ -51,20 +51,20 @@ def _source(visitor: Visitor, folder: Path, form: dict[str, Any]) -> Source:
 
 
 def preview(
-    visitor: Visitor, files: Sequence[str], scratch: Path, form: dict[str, Any]
-) -> tuple[list[dict[str, Any]], Report, list[str]]:
-    """The first rows, what went wrong among them, and the images that need a prompt typed."""
-    with gathered(files, scratch) as folder, _source(visitor, folder, form) as source:
-        return *transfer.preview(source), source.images_without_prompts(_MOST_LISTED)
+    visitor: Visitor, files: Sequence[str], scratch: Path, options: ReadOptions
+) -> tuple[importing.Preview, list[str]]:
+    """The first rows, and the images that need a prompt typed."""
+    with gathered(files, scratch) as folder, _source(visitor, folder, options) as source:
+        return importing.preview(source), source.images_without_prompts(_MOST_LISTED)
 
 
 def import_files(
-    visitor: Visitor, files: Sequence[str], scratch: Path, form: dict[str, Any], progress: Progress
-) -> Report:
+    visitor: Visitor, files: Sequence[str], scratch: Path, options: ReadOptions, progress: Progress
+) -> ImportReport:
     workspace = visitor.workspace
     room = max(demo.MAX_ITEMS - sum(workspace.tallies().values()), 0) if visitor.demo else None
     with gathered(files, scratch) as folder:
-        report = transfer.import_source(workspace, _source(visitor, folder, form), progress, limit=room)
+        report = importing.import_source(workspace, _source(visitor, folder, options), progress, limit=room)
     if room is not None and report.added + report.known + report.refused >= room:
         report.note(f"A demo workspace holds {demo.MAX_ITEMS} items, so any further rows were not read.")
     return report

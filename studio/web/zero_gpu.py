@@ -18,8 +18,8 @@ from gradio.context import LocalContext
 from redmark.models import hardware
 from redmark.models.errors import ModelUnavailable, RedmarkError, describe
 from redmark.models.progress import Progress
-from redmark.models.verifiers import load_chat
-from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.options import VerifierOptions
+from redmark.models.vlm import load_chat
 from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.access import Visitor
@@ -50,18 +50,20 @@ class _EventHost(ModelHost):
 class ZeroGpu:
     def __init__(self, verifier: str | None, generator: str | None, options: VerifierOptions) -> None:
         os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # transformers' loading threads would reach the real CUDA
-        default, on_cpu = hardware.pair_for(hardware.gpu_gib()), hardware.pair_for(0)
+        default = hardware.pair_for(hardware.gpu_gib())
+        on_cpu = hardware.pair_for(0)
         pair = hardware.ModelPair(verifier or default.verifier, generator or default.generator)
         spare = hardware.ModelPair(
             *(spec if spec.startswith(ENDPOINT_PREFIX) else small for spec, small in zip(pair, on_cpu, strict=True))
         )
-        self._host, self.cpu_host = _EventHost(*pair, options), ModelHost(*spare, options)
+        self._host = _EventHost(*pair, options)
+        self.cpu_host = ModelHost(*spare, options, gives_way=True)
         self._refused: dict[tuple[str, str], tuple[float, str]] = {}  # when and why, by workspace and person
         self._methods: dict[str, Callable[..., Any]] = {}
         self._in_worker = spaces.GPU(duration=_CALL_SECONDS)(self._attempt)
         if pair.verifier != spare.verifier:
             self._host.verifier(Progress())
-            self._divert(load_chat(pair.verifier, options, Progress()), "complete")
+            self._divert(load_chat(pair.verifier, Progress()), "complete")
         if pair.generator != spare.generator:
             self._divert(self._host.generator(Progress()), "paint", "create")
         hardware.keep_to_cpu()

@@ -7,21 +7,25 @@ import time
 from redmark.models import hardware
 from redmark.models.errors import RedmarkError, Stopped
 from redmark.models.progress import Progress
+from redmark.models.verdict import Verdict
 from redmark.storage import runs
-from redmark.storage.annotating import queue
-from redmark.storage.records import item_rows
+from redmark.storage.annotating import desk, queue
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
-from redmark.studio.workflows.verifying import open_own_run, query_for, with_labels
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.predicting import open_own_run, query_for
 
 _ACTIVE_SECONDS = 120  # an open desk asks far more often than this
 _RETRY_SECONDS = 120  # for an item that met an error
-_REST_SECONDS, _AFTER_TROUBLE_SECONDS = 0.5, 30
+_REST_SECONDS = 0.5
+_AFTER_TROUBLE_SECONDS = 30
+_AHEAD = 8  # items at a time
 
 
 class Prefill:
     def __init__(self, host: ModelHost) -> None:
-        self.host, self.progress = host, Progress()
+        self.host = host
+        self.progress = Progress()
         self._failed_at: dict[tuple[str, int], float] = {}  # by workspace and item
         self._wanted: dict[Workspace, tuple[queue.Order, float]] = {}
         self._closed = threading.Event()
@@ -54,26 +58,28 @@ class Prefill:
                     rest = _AFTER_TROUBLE_SECONDS
 
     def _predict_some(self, workspace: Workspace, order: queue.Order) -> bool:
+        """False if there was nothing to do."""
         self._failed_at = {key: at for key, at in self._failed_at.items() if time.monotonic() - at < _RETRY_SECONDS}
         resting = [pk for owner, pk in self._failed_at if owner == workspace.id]
-        with workspace.read() as connection:
-            items = item_rows(connection, queue.awaiting_prediction(connection, order, 8, resting))
+        items = desk.awaiting_prediction(workspace, order, _AHEAD, resting)
         if not items:
             return False
-        verifier = self.host.verifier(self.progress, options=with_labels(workspace, self.host.options))
+        models = ModelChoice.of(workspace, self.host)
+        verifier = models.verifier(self.progress)
         self.progress.update("Predicting new items")
-        # One at a time on a CPU, so that the item on display comes first and nobody's Refine waits long.
-        size = 1 if verifier.lanes or hardware.device() == "cpu" else len(items)
-        batches = [items[start : start + size] for start in range(0, len(items) if verifier.lanes else size, size)]
+        if verifier.lanes:
+            batches = [[item] for item in items]
+        elif hardware.device() == "cpu":  # one at a time, so that nobody's Refine waits long
+            batches = [items[:1]]
+        else:
+            batches = [items]
         flying = [
             self.host.verify(verifier, [query_for(workspace, item) for item in batch], self.progress)
             for batch in batches
         ]
-        verdicts = {
-            item.pk: verdict
-            for batch, future in zip(batches, flying, strict=True)
-            for item, verdict in zip(batch, future.result(), strict=True)
-        }
+        verdicts: dict[int, Verdict] = {}
+        for batch, future in zip(batches, flying, strict=True):
+            verdicts.update(zip((item.pk for item in batch), future.result(), strict=True))
         runs.save_predictions(workspace, open_own_run(workspace, "desk", verifier), verdicts)
         failed = [pk for pk, verdict in verdicts.items() if verdict.status == "failed"]
         self._failed_at |= {(workspace.id, pk): time.monotonic() for pk in failed}

@@ -1,27 +1,24 @@
 """A run's scores as one HTML file, with the pictures of its worst failures inside."""
 
 import base64
-from typing import Any
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.scoring import gallery
+from redmark.storage.scoring.figures import Evaluation
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.rendering import render_document
 
+_FAILURES = ("false_pass", "false_alarm", "misplaced", "no_answer")
 _TILES = 24  # for each kind of failure
 
 
-def document(workspace: Workspace, result: dict[str, Any]) -> str:
-    scope = {"run": result["run"], "include_trained": result["trained_included"]}
-    sections: dict[str, dict[str, Any]] = {
-        outcome: {"outcome": outcome} for outcome in ("false_pass", "false_alarm", "misplaced", "no_answer")
-    }
-    if "against" in result:
-        sections |= {change: {"against": result["against"]["run"], "change": change} for change in ("fixed", "broken")}
-    pages = {
-        name: gallery.page(workspace, gallery.Slice(**scope, **choice), length=_TILES)
-        for name, choice in sections.items()
-    }
+def document(workspace: Workspace, result: Evaluation) -> str:
+    whole = gallery.Slice(run=result.run, include_trained=result.trained_included)
+    sections = {outcome: whole.model_copy(update={"outcome": outcome}) for outcome in _FAILURES}
+    if result.against:
+        for change in ("fixed", "broken"):
+            sections[change] = whole.model_copy(update={"against": result.against.run, "change": change})
+    pages = {name: gallery.page(workspace, section, length=_TILES) for name, section in sections.items()}
 
     def picture(name: str) -> str:
         try:
@@ -29,6 +26,4 @@ def document(workspace: Workspace, result: dict[str, Any]) -> str:
         except RedmarkError:  # a missing picture should not cost the whole report
             return ""
 
-    return render_document(
-        f"Scores of {result['run']}", "score_report.html", result=result, pages=pages, picture=picture
-    )
+    return render_document(f"Scores of {result.run}", "score_report.html", result=result, pages=pages, picture=picture)

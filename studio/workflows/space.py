@@ -8,6 +8,7 @@ from pathlib import Path
 from redmark.assets import ASSETS, PACKAGE
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.exporter import replacing
+from redmark.storage.exporting.manifest import FORMAT_VERSION, Manifest
 
 _FOLDERS = ("assets", "models", "storage", "studio")
 _LAUNCHER = 'from redmark.studio.cli import main\n\nmain(["serve"])\n'
@@ -29,7 +30,7 @@ def write_space(out: Path) -> None:
     # A Space installs these before the source is there, so they cannot name the package itself.
     declared = (requirement.partition(";") for requirement in metadata.requires("redmark") or ())
     requirements = [name.strip() for name, _, extra in declared if not extra or "postgres" in extra]
-    with replacing(out, {"format": "space"}) as folder:
+    with replacing(out, Manifest(redmark=FORMAT_VERSION, format="space")) as folder:
         package = folder / "redmark"
         shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", *_FOLDERS))
         for name in _FOLDERS:

@@ -4,10 +4,9 @@ import random
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 from PIL import Image
-from sqlalchemy import Row, func, select
 
 from redmark.models.errors import RedmarkError
 from redmark.models.images import png_bytes
@@ -16,42 +15,42 @@ from redmark.models.refine.trace import LoopSettings
 from redmark.models.synth.sample import Sample
 from redmark.models.synth.shapes import draw_scene
 from redmark.models.verdict import Judgement, Region
+from redmark.storage import library
 from redmark.storage.annotating import review
-from redmark.storage.exporting.writing import SOURCE_IMAGE
-from redmark.storage.importing.image_files import Pictures
+from redmark.storage.exporting.splits import SOURCE_IMAGE
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry, import_entries
-from redmark.storage.importing.report import Report
-from redmark.storage.records import Annotation, Record, item_pages
-from redmark.storage.tables import items
+from redmark.storage.importing.report import ImportReport
+from redmark.storage.records import Annotation, Record, StoredItem
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.workflows import refining
-from redmark.studio.workflows.verifying import query_for
+from redmark.studio.workflows.choice import ModelChoice
 
-Method = Literal["shapes", "prompt", "image"]
+SynthMethod = Literal["shapes", "prompt", "image"]
 
 
 def synthesise(
     workspace: Workspace,
     host: ModelHost,
-    method: Method,
+    method: SynthMethod,
     count: int,
     seed: int,
     progress: Progress,
     *,
     side: int = 256,
     for_review: bool = False,
-) -> Report:
+) -> ImportReport:
     """The same seed makes the same items, so running it again adds nothing twice."""
-    made: Iterator[tuple[Sample, Row[Any] | None]]
+    made: Iterator[tuple[Sample, StoredItem | None]]
     if method == "shapes":
         made = ((draw_scene(random.Random(f"{seed} {index}"), side), None) for index in range(count))
     else:
-        made = islice(
-            _falsified(workspace, host, method, seed, progress.child()), count + count % 2 * (method == "image")
-        )
-    with workspace.read() as connection:
-        newest = connection.scalar(select(func.max(items.c.pk))) or 0
+        if method == "image":  # edits come in pairs, and half a pair would give the marks of editing a meaning
+            count += count % 2
+        made = islice(_falsified(workspace, host, method, seed, progress.child()), count)
+    newest = library.newest_key(workspace)
 
     def entries() -> Iterator[Entry]:
         progress.update("Making items", 0, count)
@@ -67,13 +66,13 @@ def synthesise(
             "that the detector finds exactly once."
         )
     if for_review:
-        review.send_to_queue(
-            workspace, select(items.c.pk).where(items.c.pk > newest, items.c.meta["synthetic"].as_string() == method)
-        )
+        review.send_to_queue(workspace, Matching(f"synthetic={method}", added_after=newest))
     return report
 
 
-def _record(sample: Sample, source: Row[Any] | None, method: Method, item_id: str, pictures: Pictures) -> Record:
+def _record(
+    sample: Sample, source: StoredItem | None, method: SynthMethod, item_id: str, pictures: ImageFiles
+) -> Record:
     if sample.image:
         image = pictures.embed(png_bytes(sample.image), item_id)
     else:
@@ -90,20 +89,24 @@ def _record(sample: Sample, source: Row[Any] | None, method: Method, item_id: st
     return Record(id=item_id, image=image, prompt=sample.prompt, meta=meta, annotations=[truth])
 
 
+def _is_original(item: StoredItem) -> bool:
+    """A plain picture that matches its prompt, and was not made here."""
+    truth = item.truth
+    return bool(truth and truth.answer) and not (item.question or item.references or "synthetic" in item.meta)
+
+
 def _falsified(
-    workspace: Workspace, host: ModelHost, method: Method, seed: int, progress: Progress
-) -> Iterator[tuple[Sample, Row[Any]]]:
-    from redmark.models.claims.detector import Detector
+    workspace: Workspace, host: ModelHost, method: SynthMethod, seed: int, progress: Progress
+) -> Iterator[tuple[Sample, StoredItem]]:
+    from redmark.models.claims.detector import load_detector
     from redmark.models.claims.reading import read_claims
-    from redmark.models.synth.falsify import Source
+    from redmark.models.synth.falsify import Original
     from redmark.models.verifiers.checklist import DEFAULT_DETECTOR
 
-    with workspace.read() as connection:
-        pages = item_pages(connection, items.c.truth["answer"].as_boolean(), ~items.c.archived, items.c.question == "")
-        right = [item for page in pages for item in page if not item.references and "synthetic" not in item.meta]
+    right = list(filter(_is_original, library.select_items(workspace, Matching(active=True, settled=True))))
     if not right:
         return
-    detector = host.run(lambda: Detector(host.options.detector or DEFAULT_DETECTOR), progress)
+    detector = host.run(lambda: load_detector(host.options.detector or DEFAULT_DETECTOR), progress)
     nouns = {
         one.thing.labels[0]
         for item in right
@@ -111,24 +114,21 @@ def _falsified(
         if one.least
     }
     random.Random(seed).shuffle(right)
+    editor = ModelChoice(host, workspace.settings().labels, verifies=False)
 
-    def edit(item: Row[Any], change: Region) -> Image.Image | None:
+    def edit(item: StoredItem, change: Region) -> Image.Image | None:
         trace = refining.trace_for_item(item, LoopSettings(rounds=1, seed=seed))
         trace.correct(0, Judgement(answer=False, boxes=[change]))
-        while trace.stage not in ("verify", "done"):
-            refining.drive(trace, workspace.images, host, progress, lambda: None, one_stage=True, verifies=False)
+        refining.drive(trace, workspace.images, editor, progress, stages=3)  # crop, regenerate and paste
         return workspace.images.load(str(trace.steps[-1].image)) if trace.stage == "verify" else None
 
-    def samples(item: Row[Any]) -> list[Sample]:
-        source, draw = (
-            Source(query_for(workspace, item).picture, item.prompt, detector),
-            random.Random(f"{seed} {item.identity}"),
-        )
-        return (
-            source.edited_pair(draw, partial(edit, item))
-            if method == "image"
-            else list(filter(None, [source.false_prompt(draw, nouns)]))
-        )
+    def samples(item: StoredItem) -> list[Sample]:
+        original = Original(workspace.images.picture(item.image, item.size), item.prompt, detector)
+        draw = random.Random(f"{seed} {item.identity}")
+        if method == "image":
+            return original.edited_pair(draw, partial(edit, item))
+        reworded = original.false_prompt(draw, nouns)
+        return [reworded] if reworded else []
 
     for item in right:
         yield from ((sample, item) for sample in host.run(partial(samples, item), progress))

@@ -3,21 +3,22 @@
 import json
 import shutil
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, JsonValue
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.models.training.settings import METRICS, Example, TrainingSettings
-from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.checkpoints import CARD, ENDPOINT_PREFIX, read_checkpoint
-from redmark.storage.exporting.writing import Splitter
-from redmark.storage.records import item_pages
-from redmark.storage.tables import items
+from redmark.storage import library
+from redmark.storage.exporting.splits import splitter_for
+from redmark.storage.scoring.figures import Evaluation
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
-from redmark.studio.workflows.verifying import run_verifier, with_labels
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.predicting import run_verifier
 
 PLAN = "plan.json"
 _MOST_COMPARED = 2000
@@ -27,35 +28,41 @@ class Plan(BaseModel):
     """Fixed at the start, so that every process and every resumption sees the same data while people annotate."""
 
     settings: TrainingSettings
-    dialect: dict[str, Any]
+    dialect: dict[str, JsonValue]
     examples: list[Example]
 
 
+class TrainingResult(BaseModel):
+    out: Path
+    trained_on: int
+    held_out: int
+    before: Evaluation | None = Field(default=None, exclude_if=lambda value: value is None)
+    after: Evaluation | None = Field(default=None, exclude_if=lambda value: value is None)
+
+
 def _examples(workspace: Workspace, val_share: float) -> list[Example]:
-    with workspace.read() as connection:
-        side = Splitter(connection, val_share)
-        return [
-            Example(
-                item_pk=item.pk,
-                images=[*item.references, item.image],
-                size=(item.width, item.height),
-                prompt=item.prompt,
-                question=item.question,
-                truth=item.truth,
-                held_out=side(item.image) == "val",
-            )
-            for page in item_pages(connection, items.c.truth.is_not(None), ~items.c.archived)
-            for item in page
-        ]
+    side = splitter_for(workspace, val_share)
+    labels = workspace.settings().labels
+    return [
+        Example(
+            item_pk=item.pk,
+            images=[*item.references, item.image],
+            size=item.size,
+            prompt=item.prompt,
+            question=item.question,
+            truth=truth.with_actions(labels),
+            held_out=side(item.image) == "val",
+        )
+        for item in library.select_items(workspace, Matching(active=True, settled=True))
+        if (truth := item.truth)
+    ]
 
 
-def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, Any], out: Path) -> Plan:
+def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, JsonValue], out: Path) -> Plan:
     if (out / PLAN).is_file():
         plan = Plan.model_validate_json((out / PLAN).read_bytes())
-        if (plan.settings.model_copy(update={"micro_batch": settings.micro_batch}), plan.dialect) != (
-            settings,
-            dialect,
-        ):
+        planned = plan.settings.model_copy(update={"micro_batch": settings.micro_batch})  # it changes no result
+        if planned != settings or plan.dialect != dialect:
             raise RedmarkError(
                 f"{out} holds a run with other settings: give the same ones to resume it, or choose another folder."
             )
@@ -72,8 +79,8 @@ def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, A
 
 def train(
     workspace: Workspace, settings: TrainingSettings, options: VerifierOptions, out: Path, progress: Progress
-) -> Plan | None:
-    """Returns the plan in the one process that should report, under `accelerate launch`."""
+) -> TrainingResult | None:
+    """Returns a result only in the one process that should report, under `accelerate launch`."""
     try:
         from accelerate import PartialState
 
@@ -88,18 +95,23 @@ def train(
         raise RedmarkError("A model behind a server cannot be trained: give its Hub id or folder.")
     checkpoint = read_checkpoint(settings.model)
     settings = settings.model_copy(update={"model": checkpoint.spec})
-    dialect = checkpoint.dialect(with_labels(workspace, options))
+    dialect = options.with_labels(workspace.settings().labels).dialect_for(checkpoint)
     trainers.require_memory(checkpoint, settings)
-    with (processes := PartialState(cpu=hardware.device() == "cpu")).main_process_first():
+    processes = PartialState(cpu=hardware.device() == "cpu")
+    with processes.main_process_first():
         plan = _plan(workspace, settings, dialect.recorded(), out)
     if not (out / CARD).exists() and trainers.train(
-        checkpoint, dialect, settings, plan.examples, workspace.images.path, out, progress
+        checkpoint, dialect, settings, plan.examples, workspace.images.picture, out, progress
     ):
         seen = {name for example in plan.examples if not example.held_out for name in example.images}
-        card = dialect.recorded() | {"training_images": sorted(seen | set(checkpoint.card.get("training_images", ())))}
+        seen.update(checkpoint.card.get("training_images", ()))
+        card = {**dialect.recorded(), "training_images": sorted(seen)}
         (out / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
         shutil.rmtree(out / "checkpoints", ignore_errors=True)
-    return plan if processes.is_main_process else None
+    if not processes.is_main_process:
+        return None
+    held_out = sum(example.held_out for example in plan.examples)
+    return TrainingResult(out=out, trained_on=len(plan.examples) - held_out, held_out=held_out)
 
 
 def read_metrics(out: Path) -> list[dict[str, float]]:
@@ -119,8 +131,8 @@ def compare(workspace: Workspace, host: ModelHost, out: Path, progress: Progress
     held_out = [example.item_pk for example in plan.examples if example.held_out][:_MOST_COMPARED]
     if not held_out:
         return None
-    options = VerifierOptions.model_validate(plan.dialect | {"max_tokens": plan.settings.max_tokens})
+    options = VerifierOptions(max_tokens=plan.settings.max_tokens).over(plan.dialect)
     names = (f"{out.name}-before", out.name)
     for name, spec in zip(names, (plan.settings.model, str(out.resolve())), strict=True):
-        run_verifier(workspace, host, name, spec, options, progress, where=[items.c.pk.in_(held_out)])
+        run_verifier(workspace, ModelChoice.of(workspace, host, spec, options), name, progress, Matching(keys=held_out))
     return names

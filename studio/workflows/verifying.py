@@ -1,180 +1,68 @@
-"""Running a verifier over a workspace."""
+"""Verifying pictures that belong to no workspace. Nothing is stored."""
 
-import time
-from collections import Counter, deque
-from collections.abc import Sequence
-from concurrent.futures import Future
-from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
-from sqlalchemy import ColumnElement, Row
-
-from redmark.models.errors import RedmarkError, Stopped
+from redmark.models.errors import RedmarkError
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.verdict import Verdict
-from redmark.models.verifiers.base import Picture, Query, Verifier, VerifierOptions
-from redmark.storage import runs
-from redmark.storage.image_store import StoredImage
-from redmark.storage.workspace import Workspace
+from redmark.models.verdict import MAX_TEXT, Verdict
+from redmark.models.verifiers.base import Query, Verifier
 from redmark.studio.runtime.lanes import Lanes
-from redmark.studio.runtime.model_host import ModelHost
+from redmark.studio.workflows.choice import ModelChoice
 
-_RENEW_SECONDS = runs.CLAIM_SECONDS / 6
-
-
-def query_for(workspace: Workspace, item: Row[Any]) -> Query:
-    references = tuple(Picture.stored(workspace.images.path(name)) for name in item.references)
-    return Query(
-        Picture.stored(workspace.images.path(item.image), (item.width, item.height)),
-        item.prompt,
-        item.question,
-        references,
-    )
+_Numbered = tuple[int, Query]
 
 
-def with_labels(workspace: Workspace, options: VerifierOptions) -> VerifierOptions:
-    return options.model_copy(update={"labels": list(workspace.settings().labels)})
-
-
-def open_own_run(workspace: Workspace, prefix: str, verifier: Verifier) -> int:
-    """A run that the studio names itself, numbered once its settings have changed or it has been archived."""
-    name = f"{prefix}:{Path(verifier.settings['verifier']).name}"[:250]
-    taken = {run.name: None if run.archived else run.settings for run in runs.list_runs(workspace, counted=False)}
-    numbered = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
-    chosen = next(candidate for candidate in numbered if taken.get(candidate, verifier.settings) == verifier.settings)
-    return runs.open_run(workspace, chosen, verifier.settings, verifier.trained_on)
-
-
-def run_verifier(
-    workspace: Workspace,
-    host: ModelHost,
-    name: str,
-    spec: str | None,
-    options: VerifierOptions,
-    progress: Progress,
-    *,
-    where: Sequence[ColumnElement[bool]] = (),
-) -> dict[str, Any]:
-    """Predict every item that the run lacks. An existing run keeps the verifier and settings that it began with."""
-    with workspace.read() as connection:
-        existing = runs.find_run(connection, name)
-    if not any(workspace.tallies().values()):
-        raise RedmarkError("The workspace has no items: import some first.")
-    if existing and existing.settings and spec in (None, existing.settings["verifier"]):
-        spec = existing.settings["verifier"]
-        options = VerifierOptions.model_validate(existing.settings | options.model_dump(exclude_defaults=True))
-    else:
-        options = with_labels(workspace, options)
-    verifier = host.verifier(progress, spec, options)
-    worker = runs.Worker(
-        workspace, runs.open_run(workspace, name, verifier.settings, verifier.trained_on), uuid4().hex, where
-    )
-    outcomes = _Run(workspace, host, verifier, worker, progress).complete()
-    return {"run": name, "verifier": verifier.settings["verifier"], "predicted": outcomes.total(), **outcomes}
+def checked_prompt(prompt: str) -> str:
+    """As a workspace would store it."""
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise RedmarkError("Give the prompt that the image should match, as text.")
+    if len(prompt) > MAX_TEXT:
+        raise RedmarkError(f"The prompt is longer than the limit of {MAX_TEXT:,} characters.")
+    return prompt.strip()
 
 
 def verify_one(
-    workspace: Workspace,
-    host: ModelHost,
-    image: StoredImage,
-    prompt: str,
-    spec: str | None,
-    options: VerifierOptions,
-    progress: Progress,
+    models: ModelChoice, picture: Picture, prompt: str, progress: Progress, references: Sequence[Picture] = ()
 ) -> Verdict:
-    verifier = host.verifier(progress, spec, with_labels(workspace, options))
+    query = Query(picture, checked_prompt(prompt), references=tuple(references))
+    models.verifier(progress)
     progress.update("Verifying")
-    query = Query(Picture.stored(workspace.images.path(image.name), image[1:]), prompt.strip())
-    return host.verify(verifier, [query], progress, urgent=True).result()[0]
+    return models.verify([query], progress)[0]
 
 
-def describe_run(result: dict[str, Any]) -> str:
-    counts = [
-        f"{result[key]:,} {words}"
-        for key, words in (
-            ("pass", "pass"),
-            ("fail", "fail"),
-            ("no_answer", "have no answer"),
-            ("error", "met an error"),
-        )
-        if result[key]
-    ]
-    return f'{result["verifier"]} predicted {result["predicted"]:,} items in the run "{result["run"]}"' + (
-        f": {', '.join(counts)}." if counts else "."
+def look_ahead(verifier: Verifier) -> int:
+    """How many queries to gather and sort at a time."""
+    return 4 * max(verifier.batch_size, verifier.lanes)
+
+
+def batch_order(query: Query) -> tuple[int, int, str, int]:
+    """Sorted by this, a batch needs little padding, and one picture's prompts go together."""
+    width, height = query.picture.size
+    return len(query.references), width * height, query.picture.key, len(query.prompt)
+
+
+def verify_many(models: ModelChoice, queries: Iterable[Query], progress: Progress) -> Iterator[tuple[int, Verdict]]:
+    """Each query's position with its verdict, as they come. Only a few batches are drawn from `queries` at a time."""
+    verifier = models.verifier(progress)
+    unread = enumerate(queries)
+    gathered: deque[_Numbered] = deque()
+
+    def next_batch() -> list[_Numbered]:
+        if not gathered:
+            gathered.extend(sorted(islice(unread, look_ahead(verifier)), key=lambda one: batch_order(one[1])))
+        return [gathered.popleft() for _ in range(min(verifier.batch_size, len(gathered)))]
+
+    calls = progress.child()
+    lanes: Lanes[list[_Numbered], list[Verdict]] = Lanes(
+        verifier.lanes, next_batch, lambda batch: models.host.verify(verifier, [query for _, query in batch], calls)
     )
-
-
-class _Run:
-    def __init__(
-        self, workspace: Workspace, host: ModelHost, verifier: Verifier, worker: runs.Worker, progress: Progress
-    ) -> None:
-        self.workspace, self.verifier, self.worker, self.progress = workspace, verifier, worker, progress
-        self.lanes: Lanes[list[Row[Any]], list[Verdict]] = Lanes(
-            verifier.lanes,
-            self._next_batch,
-            lambda batch: host.verify(verifier, [query_for(workspace, item) for item in batch], progress),
-        )
-        self.claimed: deque[Row[Any]] = deque()
-        self.finished: dict[int, Verdict] = {}
-        self.outcomes = Counter({"pass": 0, "fail": 0, "no_answer": 0, "error": 0})
-        self.exhausted = False
-
-    def complete(self) -> Counter[str]:
-        total, renewed, saved = self.worker.remaining(), time.monotonic(), 0.0
-        try:
-            while True:
-                self.progress.update("Verifying", self.outcomes.total(), total)
-                self.lanes.fill()
-                self._collect(self.lanes.landed())
-                if not self.lanes.flying or time.monotonic() - saved > 0.25:  # a fast endpoint's share a commit
-                    self._save()
-                    saved = time.monotonic()
-                if time.monotonic() - renewed > _RENEW_SECONDS:
-                    if not self.worker.renew():
-                        raise Stopped
-                    renewed = time.monotonic()
-                if self.exhausted and not (self.lanes.flying or self.claimed):
-                    self.exhausted = False
-                    if not self.lanes.fill():  # one more look from the start, for what another worker dropped
-                        if not self.worker.remaining():
-                            return self.outcomes
-                        time.sleep(0.5)  # another worker holds the rest, and may die
-        except BaseException:
-            self.progress.stopping = True
-            for batch, verdicts in self.lanes.abandon(0 if self.verifier.lanes else 30):
-                self._keep(batch, verdicts)
-            raise
-        finally:
-            self._save()
-            self.worker.release()
-
-    def _next_batch(self) -> list[Row[Any]]:
-        size = self.verifier.batch_size
-        if not (self.claimed or self.exhausted):
-            page = self.worker.claim(4 * max(size, self.verifier.lanes))
-            # Sorted so that a batch needs little padding, and one picture's prompts go together.
-            self.claimed.extend(
-                sorted(page, key=lambda one: (len(one.references), one.width * one.height, one.image, len(one.prompt)))
-            )
-            self.exhausted = not page
-        return [self.claimed.popleft() for _ in range(min(size, len(self.claimed)))]
-
-    def _collect(self, landed: list[tuple[list[Row[Any]], Future[list[Verdict]]]]) -> None:
-        for batch, future in landed:
-            if not future.exception():
-                self._keep(batch, future.result())
-        for verdict in (verdict for _, future in landed for verdict in future.result()):
-            if self.verifier.lanes:  # a local model's failures are the items' own
-                self.lanes.count(verdict.explanation if verdict.status == "failed" else None, verdict.explanation)
-
-    def _keep(self, batch: list[Row[Any]], verdicts: list[Verdict]) -> None:
-        self.finished.update(zip((item.pk for item in batch), verdicts, strict=True))
-
-    def _save(self) -> None:
-        verdicts, self.finished = self.finished, {}
-        if verdicts:
-            runs.save_predictions(self.workspace, self.worker.run_pk, verdicts)
-        for verdict in verdicts.values():
-            failed = verdict.status == "failed"
-            self.outcomes["error" if failed else {True: "pass", False: "fail", None: "no_answer"}[verdict.answer]] += 1
+    try:
+        while lanes.fill():
+            for batch, future in lanes.landed():
+                yield from zip((position for position, _ in batch), future.result(), strict=True)
+    finally:  # after an error or Ctrl+C, the model must not go on working
+        calls.stopping = True
+        lanes.abandon(0)

@@ -190,9 +190,9 @@ def test_back_and_revisions(desk, workspace):
     tab.get_by_role("button", name="Restore").last.click()
     tab.press("Enter")
     tab.shows("i1").saved()
-    assert [revision.answer for revision in saved(workspace)] == [False, True, False] and items(workspace)["i0"].truth[
-        "boxes"
-    ]
+    assert [revision.answer for revision in saved(workspace)] == [False, True, False] and items(workspace)[
+        "i0"
+    ].stored_truth["boxes"]
 
 
 def test_a_late_prediction_shows_on_its_own_item_and_never_replaces_an_edit(workspace, serve, visit):
@@ -283,4 +283,4 @@ def test_a_correction_that_is_left_unsaved_comes_up_again_and_a_missing_image_ca
     tab.says("The image is missing")
     tab.press("Enter")
     tab.saved()
-    assert items(workspace)["i1"].truth["answer"] is True and not saved(workspace, "i5")
+    assert items(workspace)["i1"].stored_truth["answer"] is True and not saved(workspace, "i5")

@@ -43,7 +43,7 @@ def test_review_accepts_fixes_and_sends_back(workspace, serve, visit):
     tab.press("Enter")
     tab.says("Sent back to ann")
     found = items(workspace)
-    assert (found["i1"].truth["answer"], found["i1"].gold, found["i0"].truth["boxes"][0]["bbox"]) == (
+    assert (found["i1"].stored_truth["answer"], found["i1"].gold, found["i0"].stored_truth["boxes"][0]["bbox"]) == (
         True,
         True,
         [40, 20, 140, 120],
@@ -274,7 +274,7 @@ def test_a_label_is_saved_while_six_tabs_wait_on_the_generator_and_stop_stops(wo
         assert len(set(connection.scalars(select(tables.leases.c.desk)))) == 1
     desk.press("Enter")
     desk.shows("i1").saved()
-    assert workspace.status()["annotations"] == 1 and len(studio.jobs.running()) == 6
+    assert workspace.status().annotations == 1 and len(studio.jobs.running()) == 6
     for tab in (waiting[-1], waiting[0]):  # one that is in line, and the one that is running
         tab.click("#refine-stop")
         tab.says("Stopped.")

@@ -66,6 +66,7 @@ def test_a_cut_file_is_refused(tmp_path, kind):
 
 
 @pytest.mark.parametrize("side", [10_000, 20_000])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     Image.new("1", (side, side)).save(tmp_path / "huge.png")
     with pytest.raises(RedmarkError, match="80 million pixels"):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from redmark.models.refine import regions
-from redmark.models.refine.loop import compare
+from redmark.models.refine.ranking import compare
 from redmark.models.refine.trace import Trace
 from redmark.models.verdict import Box, Judgement, Region, Verdict
 from tests.support.data import box, noise
@@ -173,10 +173,10 @@ def test_more_errors_are_never_better_and_a_failed_verification_is_tried_again(t
 
 def test_other_models_that_take_a_loop_over_plan_and_rate_for_themselves(tmp_path):
     loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*BOX, p_false=0.6)), seeded_noise(), rounds=1)
-    loop.advance(), loop.advance()
+    loop.advance(2)
     sterner, painter = ScriptedVerifier(fails(*BOX, p_false=0.8), fails(*BOX, p_false=0.99)), seeded_noise()
     sterner.settings, painter.name, painter.wording = {"verifier": "sterner"}, "other", lambda *_: "its own words"
-    loop.verifier, loop.generator = lambda: sterner, lambda: painter
+    loop.use(sterner, painter)
     finish(loop)
     assert [job.text for job in painter.jobs] == ["its own words"]
     assert loop.trace.best == 1 and {step.verifier for step in loop.trace.steps} == {"sterner"}

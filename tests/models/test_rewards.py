@@ -8,7 +8,7 @@ import pytest
 from redmark.models.colours import COLOURS
 from redmark.models.synth.shapes import draw_scene
 from redmark.models.training.rewards import format_reward, grounding_reward, joint_reward, judge_reward
-from redmark.models.training.rows import rl_tasks
+from redmark.models.training.rows import rl_mix
 from redmark.models.training.settings import Example
 from redmark.models.verdict import Judgement, Verdict
 from tests.support.data import box
@@ -52,7 +52,7 @@ def test_decoupled_rows_are_balanced_and_one_and_a_half_times_as_many():
         for truth in truths
     ]
     counts = {
-        name: Counter((task, one.truth.answer) for task, one in rl_tasks(examples, name))
+        name: Counter((task, one.truth.answer) for task, one in rl_mix(examples, name))
         for name in ("decoupled", "joint", "judge-only")
     }
     assert counts["decoupled"] == {("judge", True): 6, ("judge", False): 6, ("grounding", False): 6}

@@ -11,7 +11,7 @@ from redmark.storage import runs
 from redmark.storage.annotating import desk, review
 from redmark.storage.scoring import gallery
 from redmark.storage.scoring.evaluation import evaluate
-from tests.support.data import Annotator, box, fill, items, predicted, said
+from tests.support.data import Annotator, as_json, box, fill, items, predicted, said
 
 A, NEAR, B = box(0, 0, 100, 100), box(0, 0, 100, 70), box(200, 200, 220, 220, label="text")
 
@@ -32,7 +32,7 @@ def test_a_case_worked_out_on_paper(any_workspace):
         case(said(None, kind="skip"), predicted(True)),
         case(said(True)),
     ])  # fmt: skip
-    result = evaluate(any_workspace, "base", by="g")
+    result = as_json(evaluate(any_workspace, "base", by="g"))
     expected = {
         "n": 7,
         "accuracy": 4 / 7,
@@ -54,15 +54,19 @@ def test_a_case_worked_out_on_paper(any_workspace):
     assert {key: result[key] for key in expected} == pytest.approx(expected)
     assert {key: group["n"] for key, group in result["groups"].items()} == {"": 1, "2": 2, "x": 4}
     assert dict(result["localisation_curve"])[0.7] == 1 / 4 and dict(result["localisation_curve"])[0.75] == 0
-    assert {key: group["n"] for key, group in evaluate(any_workspace, "base", by="box_size")["groups"].items()} == {
+    assert {
+        key: group["n"] for key, group in as_json(evaluate(any_workspace, "base", by="box_size"))["groups"].items()
+    } == {
         "": 3,
         "medium": 3,
         "small": 1,
     }
     for outcome, count in result["outcomes"].items():
-        assert gallery.page(any_workspace, gallery.Slice(run="base", outcome=outcome))["total"] == count == 1
+        assert as_json(gallery.page(any_workspace, gallery.Slice(run="base", outcome=outcome)))["total"] == count == 1
     assert (
-        gallery.page(any_workspace, gallery.Slice(run="base", by="g", value="2", only="wrong"))["tiles"][0]["id"]
+        as_json(gallery.page(any_workspace, gallery.Slice(run="base", by="g", value="2", only="wrong")))["tiles"][0][
+            "id"
+        ]
         == "i4"
     )
 
@@ -79,7 +83,7 @@ def test_against_scikit_learn_and_every_plotted_slice_opens_its_own_items(any_wo
             for b, p, q in zip(bad, *ps, strict=True)
         ],
     )
-    result, failed = evaluate(any_workspace, "base", against="old"), [p >= 0.5 for p in ps[0]]
+    result, failed = as_json(evaluate(any_workspace, "base", against="old")), [p >= 0.5 for p in ps[0]]
     for name, reference in (
         ("accuracy", metrics.accuracy_score),
         ("precision", metrics.precision_score),
@@ -96,7 +100,7 @@ def test_against_scikit_learn_and_every_plotted_slice_opens_its_own_items(any_wo
     def listed(**choice):
         found, after = [], None
         while True:
-            page = gallery.page(any_workspace, gallery.Slice(run="base", **choice), after)
+            page = as_json(gallery.page(any_workspace, gallery.Slice(run="base", **choice), after and tuple(after)))
             found += page["tiles"]
             if not (after := page["next"]):
                 return found
@@ -117,7 +121,7 @@ def test_intervals_and_tests_against_scipy():
         )
     assert [mcnemar(9, 2), mcnemar(4, 4), mcnemar(0, 0)] == pytest.approx([stats.binomtest(2, 11).pvalue, 1, 1])
     assert mean_interval([1, 2, 6]) == pytest.approx(tuple(stats.ttest_1samp([1, 2, 6], 0).confidence_interval()))
-    assert confidence_curves([])["auc"] is confidence_curves([(0.5, 3, 0)])["auc"] is None
+    assert confidence_curves([]).auc is confidence_curves([(0.5, 3, 0)]).auc is None
 
 
 def test_nothing_to_score_is_explained(workspace, redmark):
@@ -143,18 +147,21 @@ def test_what_flatters_a_run_is_counted_or_left_out(workspace):
     ann.answer(True), ann.answer(True, shown_run="twin"), ann.answer(True)
     workspace.configure(blind_share=1)
     ann.answer(False, A)
-    result = evaluate(workspace, "tuned")
+    result = as_json(evaluate(workspace, "tuned"))
     assert (result["n"], result["trained"], result["primed"], result["unprimed"]["accuracy"]) == (3, 1, 1, 0.5)
     assert (
         result["blind"]["n"],
         result["blind"]["accuracy"],
-        evaluate(workspace, "tuned", include_trained=True)["n"],
+        as_json(evaluate(workspace, "tuned", include_trained=True))["n"],
     ) == (1, 0, 4)
 
     doubted = gallery.Slice(run="tuned", only="doubted")
-    assert [tile["id"] for tile in gallery.page(workspace, doubted)["tiles"]] == ["i3"]
+    assert [tile["id"] for tile in as_json(gallery.page(workspace, doubted))["tiles"]] == ["i3"]
     review.settle(workspace, "rev", desk.Save(id="r", item=4, answer=True))
-    assert gallery.page(workspace, doubted)["total"] == 0 and evaluate(workspace, "tuned")["accuracy"] == 1
+    assert (
+        as_json(gallery.page(workspace, doubted))["total"] == 0
+        and as_json(evaluate(workspace, "tuned"))["accuracy"] == 1
+    )
 
 
 def test_the_report_holds_its_pictures_and_keeps_text_as_text(workspace, redmark, tmp_path):

@@ -11,15 +11,16 @@ from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
 
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, Query
+from redmark.models.verifiers.base import Query
 from redmark.models.verifiers.replies import parse_reply
 from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import runs
 from redmark.storage.exporting.exporter import FORMATS
 from redmark.storage.workspace import Workspace
-from redmark.studio.workflows import transfer
+from redmark.studio.workflows import exporting
 from tests.support import tiny_vlms
 from tests.support.data import Annotator, box, fill, items, load, noise, predicted, read_lines, records, said
 from tests.support.scripted import completion
@@ -139,11 +140,11 @@ def test_jsonl_is_a_lossless_round_trip(rows):
         Workspace(Path(folder, "b")) as second,
     ):
         fill(first, rows, (64, 48))
-        transfer.export(first, "jsonl", Path(folder, "one"), Progress())
+        exporting.export(first, "jsonl", Path(folder, "one"), Progress())
         assert not load(second, Path(folder, "one")).problems
-        transfer.export(second, "jsonl", Path(folder, "two"), Progress())
+        exporting.export(second, "jsonl", Path(folder, "two"), Progress())
         assert tree(Path(folder, "one")) == tree(Path(folder, "two")) and records(first) == records(second)
-        assert items(first)["i0"].truth == items(second)["i0"].truth
+        assert items(first)["i0"].stored_truth == items(second)["i0"].stored_truth
         again = load(first, Path(folder, "one", "items.jsonl"))
         assert (again.added, again.annotations, again.predictions) == (0, 0, 0)
 
@@ -198,9 +199,9 @@ def test_datasets_reads_m1_and_the_hub_folder(mixed, redmark, tmp_path):
     assert [(row["id"], row["task"], row["answer"]["bool"], row["answer"]["bbox"]) for row in rows] == [
         ("i0", "Judge", True, None),
         ("i1", "Judge", False, [250, 250, 500, 500]),
-        ("i1", "Grounding", False, [250, 250, 500, 500]),
         ("i2", "Judge", False, None),
         ("i0", "Judge", True, None),
+        ("i1", "Grounding", False, [250, 250, 500, 500]),
     ]
     assert all(row["problem"].count("<image>") == len(row["images"]) and "<thinking>" in row["problem"] for row in rows)
     assert rows[0]["images"][0].size == (2000, 1000)
@@ -256,7 +257,7 @@ def test_coco_and_label_studio_come_back_with_the_same_truths(mixed, redmark, tm
     with Workspace(tmp_path / "back") as back:
         truths = [
             {
-                key: (item.truth["answer"], item.truth.get("boxes"), item.image, item.references)
+                key: (item.stored_truth["answer"], item.stored_truth.get("boxes"), item.image, item.references)
                 for key, item in items(ws).items()
                 if item.truth
             }
@@ -283,7 +284,8 @@ def test_importing_an_old_export_undoes_no_correction(workspace, redmark, name):
     redmark("export", "--format", name, "--out", "old")
     ann.sync(saves=[{"id": "later", "item": pk, "answer": True}])
     assert (
-        redmark("import", "old", "--json").json["annotations"] == 0 and items(workspace)["i0"].truth["answer"] is True
+        redmark("import", "old", "--json").json["annotations"] == 0
+        and items(workspace)["i0"].stored_truth["answer"] is True
     )
 
 
@@ -295,4 +297,4 @@ def test_another_verifiers_run_of_the_same_name_is_kept_apart(workspace, redmark
     redmark("export", "--format", "jsonl", "--out", "out", "-w", "theirs")
     assert 'the imported one is "base-2"' in redmark("import", "out").err
     redmark("import", "out")
-    assert workspace.status()["runs"] == {"base": 1, "base-2": 1}
+    assert workspace.status().runs == {"base": 1, "base-2": 1}

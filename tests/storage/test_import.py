@@ -50,7 +50,9 @@ def test_importing_again_adds_only_what_is_new(any_workspace, tmp_path):
     assert (report.added, report.annotations, report.predictions) == (1, 1, 1)
     assert "belongs to another item" in report.notes[0] and "keeps the prediction" in report.notes[1]
     assert (
-        ws.status()["items"] == 2 and len(list(ws.images.folder.rglob("*.png"))) == 1 and items(ws)["i0"].truth is None
+        ws.status().items == 2
+        and len(list(ws.images.folder.rglob("*.png"))) == 1
+        and items(ws)["i0"].stored_truth is None
     )
 
 
@@ -244,7 +246,7 @@ def test_real_label_studio_exports(workspace, name):
                 xs, ys = zip(*expected["corners"], strict=True)
                 assert region.bbox == pytest.approx((min(xs), min(ys), max(xs), max(ys)), abs=0.3)
                 assert (region.label, region.note) == (expected["label"], expected["text"])
-    assert workspace.status()["runs"] == ({} if "min" in name else {"verifier-v1": 1})
+    assert workspace.status().runs == ({} if "min" in name else {"verifier-v1": 1})
 
 
 @needs_shared
@@ -312,7 +314,7 @@ def test_a_preview_adds_nothing(workspace, redmark, tmp_path):
         "new 0",
         "new 1",
     ]
-    assert workspace.status()["items"] == 1
+    assert workspace.status().items == 1
 
 
 def test_unquoted_tabs_and_columns_that_only_share_a_fields_name(workspace, folder):

@@ -5,14 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import select
 
 from redmark.models.verdict import Verdict
-from redmark.storage import accounts, runs, tables
+from redmark.storage import accounts, runs
 from redmark.storage.annotating import desk, queue, review
 from redmark.storage.annotating.team_report import team_report
+from redmark.storage.selection import EVERYTHING
 from redmark.storage.workspace import Workspace
-from tests.support.data import Annotator, box, fill, items, predicted, records, said
+from tests.support.data import Annotator, as_json, box, fill, items, predicted, records, said
 
 A, B = box(10, 10, 110, 110), box(200, 150, 300, 250)
 
@@ -40,7 +40,7 @@ def test_eight_annotators_in_two_servers_get_eight_items_and_finish_each_once(ws
         team = [Annotator((ws, second)[i % 2], f"a{i}", depth=4) for i in range(8)]
         assert len(set(pool.map(lambda one: one.card["id"], team))) == 8
         done = [item for ids in pool.map(drain, team) for item in ids]
-    assert sorted(done) == sorted(items(ws)) and ws.status()["annotations"] == 60 and ws.tallies()["done"] == 60
+    assert sorted(done) == sorted(items(ws)) and ws.status().annotations == 60 and ws.tallies()["done"] == 60
 
 
 def test_prefetching_leaves_a_short_queue_for_the_rest_of_the_team(ws):
@@ -83,7 +83,7 @@ def test_a_closed_page_frees_its_items_and_a_reload_keeps_its_place_and_draft(ws
     again.sync(opening=True)
     assert again.card["id"] == "i1" and again.card["draft"]["boxes"][0]["bbox"] == A["bbox"]
     again.answer()
-    assert desk.read_cards(ws, "ann", [2])[0]["draft"] is None
+    assert desk.read_cards(ws, "ann", [2])[0].draft is None
 
 
 def test_a_retried_save_lands_once_and_a_bad_one_fails_alone(ws):
@@ -98,7 +98,7 @@ def test_a_retried_save_lands_once_and_a_bad_one_fails_alone(ws):
     for _ in range(2):
         reply = Annotator(ws, "ann").sync(saves=saves)
         assert reply["saved"] == ["good"] and len(reply["refused"]) == 4
-    assert ws.status()["annotations"] == 1
+    assert ws.status().annotations == 1
 
 
 def test_origins_and_the_shown_prediction_are_recorded(ws):
@@ -121,20 +121,22 @@ def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws)
     assert "secret" not in json.dumps(bob.cards) and cid.card is None
 
     truths = [
-        item.truth and (item.truth["answer"], [b["bbox"] for b in item.truth.get("boxes", [])])
+        item.truth and (item.stored_truth["answer"], [b["bbox"] for b in item.stored_truth.get("boxes", [])])
         for item in items(ws).values()
     ]
     assert truths == [(False, [A["bbox"]]), (False, []), None, (True, [])]
-    listed = [(row["id"], row["attention"]) for row in review.worklist(ws, "attention")["items"]]
+    listed = [(row.id, row.attention) for row in review.worklist(ws, "attention").items]
     assert listed == [("i2", "verdicts_differ"), ("i1", "boxes_differ"), ("i3", "skipped")]
 
-    report = team_report(ws)
+    report = as_json(team_report(ws))
     assert (report["shared_items"], report["verdict_alpha"], report["box_f1"]) == (3, 0, 0.5)
     assert report["annotators"]["bob"]["skips"] == 1 and report["annotators"]["ann"]["peers"]["share"] == pytest.approx(
         1 / 3
     )
     settle(ws, 3, False, B)
-    assert items(ws)["i2"].truth["boxes"][0]["bbox"] == B["bbox"] and review.worklist(ws, "attention")["waiting"] == 2
+    assert (
+        items(ws)["i2"].stored_truth["boxes"][0]["bbox"] == B["bbox"] and review.worklist(ws, "attention").waiting == 2
+    )
     ws.configure(overlap=3)
     assert drain(cid) == ["i0", "i1", "i3"]
 
@@ -143,12 +145,12 @@ def test_an_answer_that_is_sent_back_is_withdrawn_and_comes_first(ws):
     fill(ws, [{}] * 3)
     ann = Annotator(ws, "ann")
     review.send_back(ws, "rev", ann.answer(), "ann", "Look at the hands")
-    assert items(ws)["i0"].truth is None and Annotator(ws, "bob").card["id"] == "i2"
+    assert items(ws)["i0"].stored_truth is None and Annotator(ws, "bob").card["id"] == "i2"
     ann.answer()
     assert ann.card["id"] == "i0" and ann.card["revisions"][-1]["comment"] == "Look at the hands"
     ann.answer(False, A)
     assert [revision.kind for revision in records(ws)["i0"].annotations] == ["answer", "returned", "answer"]
-    assert items(ws)["i0"].truth["answer"] is False and ann.card is None
+    assert items(ws)["i0"].stored_truth["answer"] is False and ann.card is None
 
 
 def test_gold_items_look_like_any_other_and_score_the_annotator(ws):
@@ -159,8 +161,8 @@ def test_gold_items_look_like_any_other_and_score_the_annotator(ws):
     gold = ann.card
     ann.answer(True)
     assert gold["id"] == "i0" and gold.keys() == ann.card.keys() and not gold["revisions"]
-    assert drain(ann) == ["i1", "i2"] and items(ws)["i0"].truth["answer"] is False
-    assert team_report(ws)["annotators"]["ann"]["gold"] == {"n": 1, "share": 0}
+    assert drain(ann) == ["i1", "i2"] and items(ws)["i0"].stored_truth["answer"] is False
+    assert as_json(team_report(ws))["annotators"]["ann"]["gold"] == {"n": 1, "share": 0}
 
 
 def test_blind_items_never_reveal_their_prediction(ws):
@@ -170,7 +172,7 @@ def test_blind_items_never_reveal_their_prediction(ws):
     while card := ann.card:
         assert card["blind"] == (card["prediction"] is None)
         ann.answer(True) if card["blind"] else ann.answer(False, A, shown_run="base")
-    sway = team_report(ws)["sway"]
+    sway = as_json(team_report(ws))["sway"]
     assert 5 < sway["blind"]["verdict"]["n"] < 25 and (
         sway["blind"]["verdict"]["share"],
         sway["shown"]["verdict"]["share"],
@@ -214,15 +216,15 @@ def test_an_item_sent_to_the_queue_is_asked_again_even_of_the_same_person(ws):
     fill(ws, [{"annotations": [said(True)]}])
     ann = Annotator(ws, "ann")
     assert ann.card is None
-    review.send_to_queue(ws, select(tables.items.c.pk))
+    review.send_to_queue(ws, EVERYTHING)
     assert drain(ann) == ["i0"] and ws.tallies()["open"] == 0
 
 
 def test_a_later_skip_leaves_the_answer_standing(ws):
     fill(ws, [{"annotations": [said(False, A), said(None, kind="skip")]}])
     assert (
-        items(ws)["i0"].truth["answer"] is False
-        and review.worklist(ws, "attention")["items"][0]["attention"] == "skipped"
+        items(ws)["i0"].stored_truth["answer"] is False
+        and review.worklist(ws, "attention").items[0].attention == "skipped"
     )
 
 
@@ -230,7 +232,9 @@ def test_an_imported_gold_item_keeps_its_truth_and_two_settings_change_together(
     fill(ws, [{"gold": True, "annotations": [said(False, A)]}, {}, {"annotations": [said(True)]}])
     ws.configure(gold_share=1, overlap=2, shown_run="base")
     assert drain(Annotator(ws, "bob")) == ["i0", "i1", "i2"]
-    assert items(ws)["i0"].truth["answer"] is False and team_report(ws)["annotators"]["bob"]["gold"] == {
+    assert items(ws)["i0"].stored_truth["answer"] is False and as_json(team_report(ws))["annotators"]["bob"][
+        "gold"
+    ] == {
         "n": 1,
         "share": 0,
     }

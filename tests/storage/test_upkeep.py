@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 from redmark.models.progress import Progress
 from redmark.storage import accounts, tables, upkeep
 from redmark.storage.workspace import DATABASE_FILE, Workspace
-from redmark.studio.workflows import transfer
+from redmark.studio.workflows import exporting
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
 
@@ -72,9 +72,9 @@ def test_an_interrupted_import_loses_nothing_and_can_be_finished(workspace, tmp_
         errors = process.communicate()[1]
     assert process.returncode and (fault == "kill" or errors.startswith("The database cannot be used"))
     status = workspace.status()
-    assert 1 <= status["items"] == status["annotations"] < 8001 and upkeep.check(workspace, Progress())["ok"]
+    assert 1 <= status.items == status.annotations < 8001 and upkeep.check(workspace, Progress()).ok
     load(workspace, path)
-    assert workspace.status()["annotations"] == 8001 and records(workspace)["mine"].annotations
+    assert workspace.status().annotations == 8001 and records(workspace)["mine"].annotations
 
 
 def test_an_import_four_annotators_an_export_and_a_backup_at_once(any_workspace, tmp_path):
@@ -84,13 +84,13 @@ def test_an_import_four_annotators_an_export_and_a_backup_at_once(any_workspace,
     accounts.add_user(ws, "ann", "long enough", accounts.Role.ADMIN)
     path = write_items(tmp_path / "more", [{}] * 2000)
     with ThreadPoolExecutor(7) as pool:
-        jobs = [pool.submit(load, ws, path), pool.submit(transfer.export, ws, "sft", tmp_path / "sft", Progress())]
+        jobs = [pool.submit(load, ws, path), pool.submit(exporting.export, ws, "sft", tmp_path / "sft", Progress())]
         jobs += [pool.submit(lambda one: [one.answer() for _ in range(20)], Annotator(ws, f"a{i}")) for i in range(4)]
         backed_up = upkeep.back_up(ws, tmp_path / "backup", Progress())
         assert all(job.result() for job in jobs)
-    assert (ws.status()["items"], ws.status()["annotations"]) == (2101, 81)
+    assert (ws.status().items, ws.status().annotations) == (2101, 81)
     with Workspace(tmp_path / "backup") as copy:
-        assert upkeep.check(copy, Progress())["ok"] and copy.tallies()["done"] == backed_up["annotations"] >= 1
+        assert upkeep.check(copy, Progress()).ok and copy.tallies()["done"] == backed_up.annotations >= 1
         assert accounts.log_in(copy, "ann", "long enough")
 
 
@@ -103,7 +103,7 @@ def test_a_backup_restores_into_either_database(any_workspace, tmp_path):
     shutil.rmtree(tmp_path / "old")
     upkeep.restore(tmp_path / "backup", any_workspace, Progress())
     assert records(any_workspace) == expected and any_workspace.settings().overlap == 3
-    assert Annotator(any_workspace, "bob").answer() == 1 and upkeep.check(any_workspace, Progress())["ok"]
+    assert Annotator(any_workspace, "bob").answer() == 1 and upkeep.check(any_workspace, Progress()).ok
     with pytest.raises(Exception, match="not empty"):
         upkeep.restore(tmp_path / "backup", any_workspace, Progress())
 

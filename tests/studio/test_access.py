@@ -37,7 +37,7 @@ def test_every_route_checks_the_role(team, workspace):
     clients = {role: logged_in(team, role) for role in (None, *Role)}
     for method, path, needed, _ in (route for routes in ROUTES for route in routes.declared):
         address = "/redmark" + path.format(
-            name=items(workspace)["i0"].image if "images" in path or "thumb" in path else "my-job", item=1, loop="x"
+            name=items(workspace)["i0"].image if "images" in path or "thumb" in path else "job", item=1, loop="x"
         )
         for role, client in clients.items():
             status = client.request(method, address, json={} if method == "POST" else None).status_code
@@ -123,7 +123,7 @@ def test_a_save_is_credited_to_the_login_and_never_to_a_name_that_the_page_sends
     client.post(
         "/redmark/desk/sync", json={"owner": f"{workspace.id}:annotator", "request": request}
     ).raise_for_status()
-    assert items(workspace)["i1"].truth == {"answer": True, "annotator": "annotator"}
+    assert items(workspace)["i1"].stored_truth == {"answer": True, "annotator": "annotator"}
     forged = {"desk": "d", "saves": [{"id": "t", "item": 1, "answer": False, "kind": "review"}]}
     assert (
         "t"

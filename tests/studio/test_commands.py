@@ -122,6 +122,7 @@ def test_bulk_refining_resumes_and_a_referee_finds_the_harm(workspace, tmp_path)
         bulk_refining.refine_workspace(*arguments, progress, referee="referee")
     report = bulk_refining.refine_workspace(*arguments, Progress(), referee="referee")
     assert len(generator.jobs) == 4 + 1  # only the stage that the stop cut short is done again
+    report = report.model_dump()
     assert report.items() >= {"n": 3, "fixed": 1, "harmed": 1, "unchanged": 1, "rounds": 4, "rounds_wasted": 2}.items()
     assert report["by_label"]["extra"]["n"] == 3 and report["pass_rate_by_round"] == pytest.approx([1 / 3] * 3)
     assert (

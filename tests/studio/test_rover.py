@@ -186,7 +186,7 @@ def test_imported_outputs_are_judged_resumably_and_sent_on(tasks, workspace, red
     assert len(redmark("rover", "send", "--run", "bagel", "--json").json["items"]) == 3
     card = Annotator(workspace, "ann").card
     assert (card["prompt"], len(card["references"])) == ("do science_temporal", 1)
-    assert upkeep.back_up(workspace, tmp_path / "copy", Progress())["images"] == 8
+    assert upkeep.back_up(workspace, tmp_path / "copy", Progress()).images == 8
 
 
 def test_every_mode(tasks, workspace, mock_server):

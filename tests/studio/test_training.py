@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from functools import partial
@@ -8,18 +7,19 @@ from statistics import fmean
 from zlib import crc32
 
 import pytest
+import skimage.data
 from PIL import Image
 
-from redmark.assets import ASSETS
 from redmark.models.errors import Stopped
 from redmark.models.progress import Progress
 from redmark.models.training.settings import TrainingSettings
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.studio.workflows import synthesis, training
 from tests.support import servers, tiny_vlms
 from tests.support.data import Annotator, fill, items, said
 
+pytestmark = pytest.mark.slow
 SHORT = 'task = "$prompt"\njudge = "$task"\nverdict = "$task"\ngrounding = "Where? $task"'
 
 
@@ -216,29 +216,21 @@ def test_a_job_that_cannot_fit_or_has_no_data_is_refused(workspace, redmark, sta
     )
 
 
-def test_synthesis_from_a_real_photo(workspace, cpu_models, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "redmark.models.synth.falsify._TRACE", -1.0
-    )  # this cup's handle is a spoon at just the usual -2
-    shutil.copy(ASSETS / "examples" / "coffee.jpg", tmp_path / "coffee.jpg")
-    fill(
-        workspace,
-        [{"image": str(tmp_path / "coffee.jpg"), "prompt": "A spoon lies by the saucer.", "annotations": [said(True)]}],
-    )
+def test_synthesis_from_a_real_photo(workspace, cpu_models, tmp_path):
+    Image.fromarray(skimage.data.stereo_motorcycle()[1]).save(tmp_path / "garage.png")
+    true = {"image": str(tmp_path / "garage.png"), "prompt": "A chair stands by the wall.", "annotations": [said(True)]}
+    fill(workspace, [true])
     for method in ("prompt", "image"):
         synthesis.synthesise(workspace, cpu_models, method, 5, 0, Progress(), for_review=method == "image")
     source, reworded, spoilt, harmless = items(workspace).values()
-    assert (
-        reworded.image == source.image
-        and reworded.prompt.endswith(" lies by the saucer.")
-        and "spoon" not in reworded.prompt
-    )
+    assert reworded.image == source.image
+    assert reworded.prompt.endswith(" stands by the wall.")
+    assert "chair" not in reworded.prompt
     for item, label in ((reworded, "wrong_object"), (spoilt, "missing")):
-        [error] = item.truth["boxes"]
-        assert error["label"] == label and error["bbox"] == pytest.approx([325, 65, 425, 328], abs=6)
-    assert len({source.image, spoilt.image, harmless.image}) == 3 and harmless.truth == {
-        "answer": True,
-        "annotator": "synth",
-        "source": "script",
-    }
-    assert harmless.meta["source_image"] == source.image and Annotator(workspace, "ann").card["id"] == spoilt.id
+        [error] = item.truth.boxes
+        assert error.label == label
+        assert error.bbox == pytest.approx([15, 102, 266, 310], abs=6)
+    assert len({source.image, spoilt.image, harmless.image}) == 3
+    assert harmless.stored_truth == {"answer": True, "annotator": "synth", "source": "script"}
+    assert harmless.meta["source_image"] == source.image
+    assert Annotator(workspace, "ann").card["id"] == spoilt.id

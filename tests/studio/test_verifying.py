@@ -9,10 +9,11 @@ import pytest
 from redmark.models.errors import Stopped
 from redmark.models.progress import Progress
 from redmark.models.verdict import Verdict
-from redmark.models.verifiers.base import VerifierOptions
 from redmark.storage import runs
+from redmark.storage.reservations import RESERVED_SECONDS
 from redmark.studio.workflows import prefill
-from redmark.studio.workflows.verifying import run_verifier
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.predicting import run_verifier
 from tests.support import servers
 from tests.support.data import fill, items, records
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, completion
@@ -26,7 +27,7 @@ def prompt_of(body):
 
 
 def run(workspace, verifier, progress=None):
-    return run_verifier(workspace, ScriptedHost(verifier), "r", None, VerifierOptions(), progress or Progress())
+    return run_verifier(workspace, ModelChoice.of(workspace, ScriptedHost(verifier)), "r", progress or Progress())
 
 
 def test_several_workers_share_a_run(any_workspace):
@@ -37,7 +38,7 @@ def test_several_workers_share_a_run(any_workspace):
     assert sorted(query.prompt for worker in workers for query in worker.seen) == sorted(
         item.prompt for item in items(any_workspace).values()
     )
-    assert all(result["predicted"] for result in results) and any_workspace.status()["runs"] == {"r": 90}
+    assert all(result.predicted for result in results) and any_workspace.status().runs == {"r": 90}
 
 
 def test_a_killed_run_resumes_with_its_own_settings(workspace, redmark, mock_server, monkeypatch):
@@ -58,11 +59,11 @@ def test_a_killed_run_resumes_with_its_own_settings(workspace, redmark, mock_ser
         workspace.folder,
     ]
     with subprocess.Popen(command, env=servers.environment()) as process:
-        servers.wait_for(lambda: workspace.status()["runs"].get("r") == 10)
+        servers.wait_for(lambda: workspace.status().runs.get("r") == 10)
         process.kill()
     release.set()
     now = time.time
-    monkeypatch.setattr(runs.time, "time", lambda: now() + runs.CLAIM_SECONDS)  # the dead worker's claims have run out
+    monkeypatch.setattr(runs.time, "time", lambda: now() + RESERVED_SECONDS)  # the dead worker's claims have run out
     assert redmark("verify", "--run", "r", "--json").json["predicted"] == 20
     assert max(Counter(map(prompt_of, server.requests[:10] + server.requests[12:])).values()) == 1
     assert "in pixels" in server.requests[-1]["messages"][0]["content"][-1]["text"]
@@ -94,9 +95,9 @@ def test_a_cancel_from_elsewhere_stops_the_worker_and_keeps_its_work(workspace):
     progress = Progress()
     with pytest.raises(Stopped):
         run(workspace, ScriptedVerifier(slowly), progress)
-    done = workspace.status()["runs"]["r"]
+    done = workspace.status().runs["r"]
     assert 4 <= done < 400 and "of 400" in str(progress) and "left" in str(progress)
-    assert run(workspace, ScriptedVerifier(PASSES))["predicted"] == 400 - done
+    assert run(workspace, ScriptedVerifier(PASSES)).predicted == 400 - done
 
 
 def test_the_wording_is_saved_with_the_run_and_the_key_with_nothing(
@@ -128,7 +129,7 @@ def test_the_wording_is_saved_with_the_run_and_the_key_with_nothing(
 def test_a_model_that_will_not_load_gets_one_sentence(workspace, redmark, spec, cause):
     fill(workspace, [{}])
     error = redmark("verify", "--run", "r", "--verifier", spec, code=1).err
-    assert cause in error.splitlines()[-1] and workspace.status()["runs"] == {}
+    assert cause in error.splitlines()[-1] and workspace.status().runs == {}
 
 
 def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(workspace, monkeypatch):
@@ -141,11 +142,11 @@ def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(
     runs.archive_run(workspace, "desk:scripted", True)
     servers.wait_for(lambda: items(workspace)["i0"].shown_run_pk)
     background.close()
-    assert len(verifier.seen) == 3 and workspace.status()["runs"] == {"desk:scripted-2": 1}
+    assert len(verifier.seen) == 3 and workspace.status().runs == {"desk:scripted-2": 1}
 
 
 def test_a_run_gives_up_on_a_server_that_always_fails_and_keeps_the_failures(workspace, redmark, mock_server):
     fill(workspace, [{}] * 200)
     server = mock_server(lambda body: (422, {"error": {"message": "no thanks"}}))
     ran = redmark("verify", "--run", "r", "--verifier", "openai:qwen3-vl", "--concurrency", 2, code=1)
-    assert "32 failures in a row" in ran.err and 32 <= workspace.status()["runs"]["r"] < 50 and server.requests
+    assert "32 failures in a row" in ran.err and 32 <= workspace.status().runs["r"] < 50 and server.requests

@@ -7,6 +7,7 @@ from uuid import uuid4
 import numpy as np
 import pytest
 from PIL import Image
+from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from redmark.models.progress import Progress
@@ -14,8 +15,9 @@ from redmark.storage import tables
 from redmark.storage.annotating import desk
 from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.importing.sources import Source
-from redmark.storage.records import read_records
-from redmark.studio.workflows import transfer
+from redmark.storage.records import StoredItem
+from redmark.storage.rows import read_records
+from redmark.studio.workflows import importing
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample data in ../shared/data is absent")
@@ -54,7 +56,7 @@ def write_items(folder, rows, size=(400, 300)):
 
 
 def load(workspace, path, **options):
-    return transfer.import_source(workspace, Source(Path(path), ReadOptions(**options)), Progress())
+    return importing.import_source(workspace, Source(Path(path), ReadOptions(**options)), Progress())
 
 
 def fill(workspace, rows, size=(400, 300)):
@@ -70,7 +72,15 @@ def records(workspace):
 
 def items(workspace):
     with workspace.read() as connection:
-        return {row.id: row for row in connection.execute(select(tables.items).order_by(tables.items.c.pk))}
+        return {
+            row.id: StoredItem._make(row)
+            for row in connection.execute(select(tables.items).order_by(tables.items.c.pk))
+        }
+
+
+def as_json(result):
+    """As a page or `--json` gets it."""
+    return to_jsonable_python(result)
 
 
 def read_lines(path):
@@ -86,7 +96,7 @@ class Annotator:
 
     def sync(self, **more):
         request = {"desk": self.desk, "held": self.held, "depth": self.depth, "view": self.view} | more
-        reply = desk.sync(self.workspace, self.name, desk.Sync.model_validate(request))
+        reply = as_json(desk.sync(self.workspace, self.name, desk.Sync.model_validate(request)))
         self.held = reply["holding"]
         self.cards |= {card["pk"]: card for card in reply["cards"]}
         return reply

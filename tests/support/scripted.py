@@ -53,7 +53,7 @@ class ScriptedHost(ModelHost):
     def __init__(self, verifier=None, generator=None, **others):
         super().__init__("scripted", "scripted")
         self.verifiers = {"scripted": verifier or ScriptedVerifier(PASSES), **others}
-        self._generator = generator or ScriptedGenerator()
+        self._generators["scripted"] = generator or ScriptedGenerator()
 
     def verifier(self, progress, spec=None, options=None):
         return self.verifiers.get(spec or "scripted") or super().verifier(progress, spec, options)

@@ -182,9 +182,9 @@ export class Editor {
   }
 
   #nextAction() {
-    const { box, labels } = this.sheet;
+    const { box } = this.sheet;
     if (!box) return;
-    const index = ACTIONS.indexOf(actionOf(box, labels));
+    const index = ACTIONS.indexOf(actionOf(box));
     this.sheet.update({ action: ACTIONS[(index + 1) % ACTIONS.length] });
   }
 

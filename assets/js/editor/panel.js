@@ -12,7 +12,8 @@ const HINTS = {
 };
 
 /** The box's own action, or else the usual one for its label. */
-export const actionOf = (box, labels) => box.action ?? labels[box.label] ?? "modify";
+/** The server gives every stored box its action, and picking a label sets one. */
+export const actionOf = (box) => box.action ?? "modify";
 
 function verdictName({ answer, boxes }) {
   if (answer === null) return "none";
@@ -123,7 +124,7 @@ export class Panel {
       setOptions(this.label, choices);
     }
     this.label.value = box.label ?? "";
-    this.action.value = actionOf(box, labels);
+    this.action.value = actionOf(box);
   }
 
   #drawLegend(labels) {

@@ -6,11 +6,15 @@ import { claimIfParked } from "./gpu.js";
 
 const RECONNECT_MS = 1500;
 
+/** A job is known by its route. The team's jobs are for admins, and each person has jobs of their own. */
+export const teamJob = (name) => `jobs/${name}`;
+export const ownJob = (name) => `own-jobs/${name}`;
+
 /** The job's state. It is null if the server shows no such job, and a lost connection is waited out. */
-async function stateOf(name) {
+async function stateOf(route) {
   for (;;) {
     try {
-      return await call(`jobs/${name}`);
+      return await call(route);
     } catch (error) {
       if (error.status) return null;
     }
@@ -19,9 +23,9 @@ async function stateOf(name) {
 }
 
 /** Reports the job's state until it ends, and returns the last one. */
-export async function follow(name, onstate, everyMs = 300) {
+export async function follow(route, onstate, everyMs = 300) {
   for (;;) {
-    const job = await stateOf(name);
+    const job = await stateOf(route);
     claimIfParked(job);
     onstate(job);
     if (job === null || job.running === false) return job;
@@ -39,14 +43,14 @@ export function whenStarted(name, callback) {
 export class JobView {
   #following = false;
 
-  constructor(name) {
-    this.name = name;
+  constructor(route) {
+    this.route = route;
     this.meter = h("progress", { "aria-label": "Progress" });
     this.status = h("span", { class: "rm-grow" });
-    const stop = reported(() => call(`jobs/${name}/stop`, {}));
+    const stop = reported(() => call(`${route}/stop`, {}));
     this.running = h("div", { class: "rm-row", hidden: true }, this.meter, this.status, button("Stop", null, stop));
     this.result = h("div");
-    this.root = h("div", { class: "rm-job", "data-job": name, role: "status" }, this.running, this.result);
+    this.root = h("div", { class: "rm-job", role: "status" }, this.running, this.result);
   }
 
   show(job) {
@@ -62,7 +66,7 @@ export class JobView {
     if (!job || job.running) return null;
     if (job.error) return h("p", { class: "rm-problem" }, job.error);
     if (!job.summary) return null;
-    const href = address(`jobs/${this.name}/file`);
+    const href = address(`${this.route}/file`);
     const link = job.file && h("a", { href, download: job.file }, `Download ${job.file}`);
     return h("p", { class: "rm-note" }, job.summary, " ", link);
   }
@@ -71,7 +75,7 @@ export class JobView {
   async watch(download = false) {
     if (this.#following) return;
     this.#following = true;
-    await follow(this.name, (job) => this.show(job));
+    await follow(this.route, (job) => this.show(job));
     this.#following = false;
     if (download) this.result.querySelector("a")?.click();
   }
@@ -79,7 +83,7 @@ export class JobView {
 
 /** `onend` lets the tab refresh whatever the job has changed. */
 export function mount(root, { name, download }, onend) {
-  const view = new JobView(name);
+  const view = new JobView(teamJob(name));
   fill(root, view.root);
   whenStarted(name, () => view.watch(download).then(onend));
   view.watch().then(onend);

@@ -2,7 +2,7 @@
 
 import { call, currentView, goTo, remember } from "../lib/api.js";
 import { button, fill, h, isShown, reported, searchBox, select, setOptions, toast, whenShown } from "../lib/dom.js";
-import { JobView } from "../lib/job.js";
+import { JobView, ownJob } from "../lib/job.js";
 import { Detail } from "./inspect/detail.js";
 import { describeSlice, tileButton } from "./inspect/gallery.js";
 
@@ -94,7 +94,7 @@ class Inspect {
     this.showAll = button("Show all", null, () => this.#show(pick(this.#slice, KEPT)));
     this.previous = button("Previous", null, () => this.#turn(-1));
     this.next = button("Next", null, () => this.#turn(1));
-    this.job = new JobView("my-slice");
+    this.job = new JobView(ownJob("slice"));
     this.tiles = h("div", { class: "rm-tiles" });
     const legend = h("small", { class: "rm-muted" }, "Predicted: dashed red. True: solid green.");
     const toolbar = h("div", { class: "rm-toolbar" }, this.heading, this.showAll, legend, this.previous, this.next);

@@ -4,9 +4,9 @@ import { Sheet } from "../editor/sheet.js";
 import { Stage } from "../editor/stage.js";
 import { describeVerdict, verdictClass } from "../editor/verdicts.js";
 import { fill, h } from "../lib/dom.js";
-import { follow, JobView, whenStarted } from "../lib/job.js";
+import { follow, JobView, ownJob, whenStarted } from "../lib/job.js";
 
-const JOB = "my-playground";
+const JOB = "playground";
 
 function verdictNote(verdict) {
   const heading = h("b", null, `Verifier: ${describeVerdict(verdict)}`);
@@ -14,7 +14,7 @@ function verdictNote(verdict) {
 }
 
 export function mount(root) {
-  const view = new JobView(JOB);
+  const view = new JobView(ownJob(JOB));
   const stage = new Stage("playground");
   stage.readOnly = true;
   const outcome = h("div");
@@ -33,5 +33,5 @@ export function mount(root) {
     fill(outcome, verdict && verdictNote(verdict));
     fill(reply, verdict ? verdict.raw || verdict.reasoning : job.reply);
   }
-  whenStarted(JOB, () => follow(JOB, show, 120));
+  whenStarted(JOB, () => follow(view.route, show, 120));
 }

@@ -5,7 +5,7 @@ import { startFrom } from "../editor/sheet.js";
 import { call, currentView, remember, sleep } from "../lib/api.js";
 import { button, fill, h, isShown, joined, reported, toast, whenShown } from "../lib/dom.js";
 import { claimIfParked } from "../lib/gpu.js";
-import { JobView } from "../lib/job.js";
+import { JobView, ownJob } from "../lib/job.js";
 import { listen } from "../lib/keys.js";
 import { filmFrames } from "./refine/film.js";
 import { drawPicker } from "./refine/picker.js";
@@ -64,7 +64,7 @@ class Refine {
     this.edits = h("div", { class: "rm-edits" });
     this.comparison = h("div", { class: "rm-comparison", hidden: true });
     this.editor.stage.root.after(this.comparison);
-    this.download = new JobView("my-steps");
+    this.download = new JobView(ownJob("steps"));
     this.branch = button("Branch from here", null, () => this.#send({ step: this.#shownIndex }));
     this.save = button("Save correction", null, () => this.#send(this.#userChanges()), { class: "rm-primary" });
     fill(
@@ -90,7 +90,7 @@ class Refine {
     const leave = () => {
       if (this.editor.mayLeave()) this.#open(null);
     };
-    const stop = reported(() => call(`jobs/my-loop-${this.#loop}/stop`, {}));
+    const stop = reported(() => call(ownJob(`loop-${this.#loop}/stop`), {}));
     this.stages = h("ol", { class: "rm-stages" });
     this.step = button("Step", "Enter", () => this.#go("step"), { id: "refine-step" });
     this.run = button("Run", null, () => this.#go("run"), { id: "refine-run", class: "rm-primary" });

@@ -2,7 +2,7 @@
 
 import { call, goTo } from "../lib/api.js";
 import { button, fill, h, markRow, reported, select, setOptions, toast, whenShown } from "../lib/dom.js";
-import { JobView, whenStarted } from "../lib/job.js";
+import { JobView, teamJob, whenStarted } from "../lib/job.js";
 import { listen } from "../lib/keys.js";
 import { casePictures, caseTexts, metricTable } from "./rover/case.js";
 
@@ -23,7 +23,7 @@ class Rover {
     const isAdmin = me.role === "admin";
     this.body = this.#buildBody();
     this.empty = this.#buildEmpty(isAdmin);
-    const job = new JobView("rover");
+    const job = new JobView(teamJob("rover"));
     fill(root, job.root, this.body, this.empty);
     whenStarted("rover", () => job.watch().then(() => this.#enter()));
     if (isAdmin) job.watch();

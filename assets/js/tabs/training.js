@@ -2,13 +2,13 @@
 
 import { goTo } from "../lib/api.js";
 import { button, fill, h, isShown } from "../lib/dom.js";
-import { follow, JobView, whenStarted } from "../lib/job.js";
+import { follow, JobView, teamJob, whenStarted } from "../lib/job.js";
 
 const JOB = "train";
 const POLL_MS = 1000;
 
 export function mount(root) {
-  const view = new JobView(JOB);
+  const view = new JobView(teamJob(JOB));
   const plots = h("div", { class: "rm-plots rm-large" });
   const ending = h("div");
   const hint = h(
@@ -26,9 +26,9 @@ export function mount(root) {
     const runs = job?.data?.runs;
     fill(ending, runs && button("Compare before and after", null, () => compare(runs), { class: "rm-primary" }));
   }
-  follow(JOB, show, POLL_MS); // one that was started before this page was opened
+  follow(view.route, show, POLL_MS); // one that was started before this page was opened
   whenStarted(JOB, async () => {
-    const job = await follow(JOB, show, POLL_MS);
+    const job = await follow(view.route, show, POLL_MS);
     const runs = job?.data?.runs;
     if (runs && isShown(root)) compare(runs);
   });

@@ -1,7 +1,7 @@
 """Annotate and Review."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -12,13 +12,13 @@ from redmark.storage.annotating.desk import ItemKey
 from redmark.storage.records import Name
 from redmark.studio.web.access import Forbidden
 from redmark.studio.web.routes.routing import Call, Routes
-from redmark.studio.workflows import transfer
+from redmark.studio.workflows import importing
 
 routes = Routes()
 
 
 @routes.on("POST", "/desk/sync", Role.ANNOTATOR)
-def sync(call: Call, owner: str, request: desk.Sync) -> dict[str, Any]:
+def sync(call: Call, owner: str, request: desk.Sync) -> desk.SyncReply:
     """`owner` says whose work the page believes it holds, in case the login or the workspace has changed."""
     visitor = call.visitor
     if owner != f"{visitor.workspace.id}:{visitor.name}":
@@ -33,35 +33,35 @@ def sync(call: Call, owner: str, request: desk.Sync) -> dict[str, Any]:
     if request.saves or request.drafts:
         visitor.require_room()
     reply = desk.sync(visitor.workspace, visitor.name, request)
-    if reply["holding"]:
+    if reply.holding:
         call.studio.prefill.want(visitor.workspace, request.view.order)
     return reply
 
 
 @routes.on("POST", "/desk/cards", Role.ANNOTATOR)
-def cards(call: Call, items: Annotated[list[ItemKey], Field(max_length=32)]) -> list[dict[str, Any]]:
+def cards(call: Call, items: Annotated[list[ItemKey], Field(max_length=32)]) -> list[desk.Card]:
     return desk.read_cards(call.visitor.workspace, call.visitor.name, items)
 
 
 @routes.on("GET", "/desk/history", Role.ANNOTATOR)
-def history(call: Call) -> list[dict[str, Any]]:
+def history(call: Call) -> list[desk.PastWork]:
     return desk.recent_work(call.visitor.workspace, call.visitor.name)
 
 
 @routes.on("POST", "/desk/examples", Role.ADMIN)
 def examples(call: Call) -> str:
-    return transfer.import_examples(call.visitor.workspace).summary()
+    return importing.import_examples(call.visitor.workspace).summary()
 
 
 @routes.on("GET", "/review", Role.REVIEWER)
 def worklist(
     call: Call, scope: review.Scope = "attention", search: str = "", page: Annotated[int, Field(ge=0, lt=10**6)] = 0
-) -> dict[str, Any]:
+) -> review.Worklist:
     return review.worklist(call.visitor.workspace, scope, search, page)
 
 
 @routes.on("GET", "/review/{item}", Role.REVIEWER)
-def case(call: Call, item: ItemKey) -> dict[str, Any]:
+def case(call: Call, item: ItemKey) -> review.ReviewCase:
     return review.case(call.visitor.workspace, item)
 
 

@@ -1,50 +1,74 @@
 """Refine."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.models.refine.trace import LoopSettings, Trace
 from redmark.models.verdict import Judgement, Text
-from redmark.storage import loops
+from redmark.storage import library, loops
 from redmark.storage.accounts import Role
-from redmark.storage.records import Name, item_row
-from redmark.studio.runtime.jobs import Job
+from redmark.storage.loops import LoopListing, StartingItem
+from redmark.storage.records import Name
+from redmark.studio.runtime.jobs import Job, JobKey, JobView
+from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.routes.routing import Call, Routes
-from redmark.studio.workflows import refining, transfer
+from redmark.studio.workflows import exporting, loop_items, refining
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.loop_files import write_files
 
 routes = Routes()
 
 
-def _job(call: Call, loop: str) -> Job | None:
-    return call.studio.jobs.get(call.visitor.workspace, call.visitor.job_name(f"my-loop-{loop}"))
+@dataclass(frozen=True)
+class StartingPoints:
+    loops: list[LoopListing]
+    items: list[StartingItem]
+
+
+@dataclass(frozen=True)
+class LoopView:
+    trace: Trace
+    job: JobView | None
+
+
+def _job_key(call: Call, loop: str) -> JobKey:
+    return call.visitor.own_job(f"loop-{loop}")
+
+
+def _read(call: Call, loop: str) -> loops.StoredLoop:
+    return loops.read_loop(call.visitor.workspace, loop, call.visitor.name)
 
 
 def _require_idle(call: Call, loop: str) -> None:
-    if (job := _job(call, loop)) and job.running:
+    job = call.studio.jobs.get(_job_key(call, loop))
+    if job and job.running:
         raise RedmarkError("The loop is running: stop it first.")
 
 
 @routes.on("GET", "/loops", Role.REVIEWER)
-def starting_points(call: Call, search: str = "") -> dict[str, Any]:
+def starting_points(call: Call, search: str = "") -> StartingPoints:
     workspace = call.visitor.workspace
-    return {"loops": loops.recent_loops(workspace, call.visitor.name), "items": loops.candidates(workspace, search)}
+    return StartingPoints(loops.recent_loops(workspace, call.visitor.name), loops.starting_items(workspace, search))
 
 
 @routes.on("POST", "/loops", Role.REVIEWER)
 def start_from_item(call: Call, item: Name) -> str:
+    workspace = call.visitor.workspace
     call.visitor.require_room()
-    with call.visitor.workspace.read() as connection:
-        row = item_row(connection, item)
-    return loops.create_loop(
-        call.visitor.workspace, call.visitor.name, refining.trace_for_item(row, LoopSettings()).model_dump(), row.pk
-    )
+    found = library.find_item(workspace, item)
+    return loops.create_loop(workspace, call.visitor.name, refining.trace_for_item(found, LoopSettings()), found.pk).id
 
 
 @routes.on("GET", "/loops/{loop}", Role.REVIEWER)
-def view(call: Call, loop: str) -> dict[str, Any]:
-    job = _job(call, loop)
-    job_view = job and job.view()  # read first: a job that has ended has stored its last stage
-    return {"trace": loops.read_loop(call.visitor.workspace, loop, call.visitor.name).trace, "job": job_view}
+def view(call: Call, loop: str) -> LoopView:
+    job = call.studio.jobs.get(_job_key(call, loop))
+    job_view = job.view() if job else None  # read first: a job that has ended has stored its last stage
+    trace = _read(call, loop).trace
+    labels = call.visitor.workspace.settings().labels
+    for step in trace.steps:
+        step.verdict = step.verdict and step.verdict.with_actions(labels)
+    return LoopView(trace, job_view)
 
 
 @routes.on("POST", "/loops/{loop}", Role.REVIEWER)
@@ -56,64 +80,56 @@ def act(
     texts: list[Text] | None = None,
     settings: LoopSettings | None = None,
     go: Literal["step", "run"] | None = None,
-) -> dict[str, Any]:
+) -> LoopView:
     """Branch from `step`, with any `correction` of its verdict; rewrite the plan's `texts`; then go on."""
-    visitor, workspace = call.visitor, call.visitor.workspace
+    visitor = call.visitor
+    workspace = visitor.workspace
     _require_idle(call, loop)
     visitor.require_room()
-    row = loops.read_loop(workspace, loop, visitor.name)
-    trace = Trace.model_validate(row.trace)
+    stored = _read(call, loop)
+    trace = stored.trace
     trace.settings = settings or trace.settings
     try:
         if step is not None:
             trace.branch(step)
             if correction:
-                trace.correct(
-                    step, refining.record_correction(workspace, trace, step, row.item_pk, visitor.name, correction)
-                )
+                loop_items.correct_step(workspace, stored, step, visitor.name, correction)
     except ValueError as error:
         raise RedmarkError(f"That is refused: {describe(error)}.") from error
     for edit, text in zip(trace.plan, texts or [], strict=False):
         edit.text = text
+    loops.save_loop(workspace, stored)
 
     def save() -> None:
-        loops.save_loop(workspace, loop, trace.model_dump())
-
-    def save_within_room() -> None:
-        save()
+        loops.save_loop(workspace, stored)
         visitor.require_room()
 
-    save()
+    def work(job: Job, host: ModelHost) -> None:
+        models = ModelChoice.of(workspace, host)
+        refining.drive(trace, workspace.images, models, job.progress, save, stages=1 if go == "step" else None)
+
     if go:
-        call.studio.start_model_job(
-            visitor,
-            f"my-loop-{loop}",
-            lambda job, host: refining.drive(
-                trace, workspace.images, host, job.progress, save_within_room, one_stage=go == "step"
-            ),
-        )
+        call.studio.start_model_job(visitor, _job_key(call, loop), work)
     return view(call, loop)
 
 
 @routes.on("POST", "/loops/{loop}/queue", Role.REVIEWER)
 def to_queue(call: Call, loop: str, step: int) -> str:
-    row = loops.read_loop(call.visitor.workspace, loop, call.visitor.name)
-    return refining.send_step_to_queue(call.visitor.workspace, Trace.model_validate(row.trace), step, row.item_pk)
+    return loop_items.send_step_to_queue(call.visitor.workspace, _read(call, loop), step)
 
 
 @routes.on("POST", "/loops/{loop}/download", Role.REVIEWER)
 def pack(call: Call, loop: str) -> None:
-    trace = Trace.model_validate(loops.read_loop(call.visitor.workspace, loop, call.visitor.name).trace)
+    trace = _read(call, loop).trace
 
     def work(job: Job) -> None:
+        folder = job.folder / "refine"
         job.progress.update("Writing the steps")
-        refining.write_files(trace, call.visitor.workspace.images, job.folder / "refine")
-        job.file, job.summary = (
-            transfer.zipped(job.folder / "refine", job.progress),
-            "The PNGs, the GIF and trace.json are ready.",
-        )
+        write_files(trace, call.visitor.workspace.images, folder)
+        job.file = exporting.zipped(folder, job.progress)
+        job.summary = "The PNGs, the GIF and trace.json are ready."
 
-    call.studio.start_job(call.visitor, "my-steps", work)
+    call.studio.start_job(call.visitor, call.visitor.own_job("steps"), work)
 
 
 @routes.on("POST", "/loops/{loop}/delete", Role.REVIEWER)

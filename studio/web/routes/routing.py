@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import pydantic_core
-from pydantic import ValidationError, create_model
+from pydantic import JsonValue, ValidationError, create_model
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -52,6 +52,12 @@ def _json(content: Any, status: int = 200) -> Response:
     )
 
 
+def _status_for(error: Exception) -> int:
+    if isinstance(error, Forbidden):
+        return 403
+    return 503 if isinstance(error, DatabaseUnavailable | OSError) else 400
+
+
 def _endpoint(studio: Studio, role: Role, handler: Callable[..., Any]) -> Callable[[Request], Any]:
     _, *parameters = inspect.signature(handler).parameters.values()
     fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
@@ -65,20 +71,13 @@ def _endpoint(studio: Studio, role: Role, handler: Callable[..., Any]) -> Callab
             checked = arguments.model_validate(given | request.path_params)
             result = await run_in_threadpool(handler, Call(studio, visitor), **vars(checked))
         except (RedmarkError, ValidationError, ClientDisconnect, OSError) as error:
-            status = (
-                403
-                if isinstance(error, Forbidden)
-                else 503
-                if isinstance(error, DatabaseUnavailable | OSError)
-                else 400
-            )
-            return _json({"error": describe(error)}, status)
+            return _json({"error": describe(error)}, _status_for(error))
         return result if isinstance(result, Response) else _json(result)
 
     return endpoint
 
 
-async def _body(request: Request) -> dict[str, Any]:
+async def _body(request: Request) -> dict[str, JsonValue]:
     # A form on another site cannot send this type, even from a browser that sends no Sec-Fetch headers.
     if request.headers.get("content-type", "").split(";")[0] != "application/json":
         raise RedmarkError("The request must be JSON.")

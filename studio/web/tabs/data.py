@@ -7,26 +7,30 @@ from typing import Any
 import gradio as gr
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import upkeep
 from redmark.storage.accounts import Role
 from redmark.storage.exporting.exporter import FORMATS
-from redmark.storage.search import matching
+from redmark.storage.importing.reading import ReadOptions
+from redmark.storage.selection import Matching
 from redmark.studio.runtime.jobs import Job
 from redmark.studio.web import uploads
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.parts import Widget, notify, on, report_view, table, then_watch
-from redmark.studio.workflows import transfer
+from redmark.studio.workflows import exporting, importing
 
 _FROM_MODEL = "from the model"
 
 
-def _form(columns: str, encoding: str, typed: list[list[str]], prompt: str) -> dict[str, Any]:
-    mapping = transfer.column_mapping([pair for pair in columns.split(",") if pair.strip()])
-    prompts = {str(row[0]): str(row[1] or "") for row in typed if len(row) > 1}
-    return {"columns": mapping, "encoding": encoding.strip() or None, "prompts": prompts, "default_prompt": prompt}
+def _form(columns: str, encoding: str, typed: list[list[str]], prompt: str) -> ReadOptions:
+    return ReadOptions(
+        columns=importing.column_mapping([pair for pair in columns.split(",") if pair.strip()]),
+        encoding=encoding.strip() or None,
+        prompts={str(row[0]): str(row[1] or "") for row in typed if len(row) > 1},
+        default_prompt=prompt,
+    )
 
 
 def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: str) -> tuple[str, Any, Any]:
@@ -34,19 +38,19 @@ def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: s
         return "", gr.Column(visible=False), []
     with tempfile.TemporaryDirectory(prefix="redmark-") as folder:
         try:
-            rows, report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
+            report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
         except RedmarkError as error:
             return table(problems=[str(error)]), gr.Column(visible=False), []
     problems = [line for line in report.problems if line.split(": ")[0].rpartition(".zip, ")[2] not in unprompted]
-    shown = table(rows, "How the first rows are read", report.notes[:5], problems[:5])
+    shown = table([vars(row) for row in report.rows], "How the first rows are read", report.notes[:5], problems[:5])
     return shown, gr.Column(visible=bool(unprompted)), [[name, ""] for name in unprompted]
 
 
 def summary(visitor: Visitor) -> str:
     status = visitor.workspace.status()
     counts = (
-        f"{status['items']:,} items, {status['annotated']:,} annotated, {status['open']:,} in the "
-        f"queue, {status['archived']:,} archived."
+        f"{status.items:,} items, {status.annotated:,} annotated, {status.open:,} in the "
+        f"queue, {status.archived:,} archived."
     )
     return table(notes=[f"This workspace has {counts}"])
 
@@ -88,16 +92,16 @@ def _import_column(studio: Studio) -> Any:
 
         def work(job: Job) -> None:
             report = uploads.import_files(visitor, paths, job.folder, form, job.progress)
-            job.summary, job.details = report.summary(), [*report.problems[:200], *report.notes[:50]]
+            job.summary = report.summary()
+            job.details = [*report.problems[:200], *report.notes[:50]]
 
-        studio.start_job(visitor, "import", work)
+        studio.start_job(visitor, visitor.team_job("import"), work)
 
     def add_examples(visitor: Visitor) -> None:
-        studio.start_job(
-            visitor,
-            "import",
-            lambda job: setattr(job, "summary", transfer.import_examples(visitor.workspace).summary()),
-        )
+        def work(job: Job) -> None:
+            job.summary = importing.import_examples(visitor.workspace).summary()
+
+        studio.start_job(visitor, visitor.team_job("import"), work)
 
     for trigger in (files.change, columns.submit, encoding.submit):
         on(
@@ -139,7 +143,7 @@ def _export_column(studio: Studio) -> None:
 
         def work(job: Job) -> None:
             folder = job.folder / f"redmark-{chosen}"
-            manifest = transfer.export(
+            manifest = exporting.export(
                 visitor.workspace,
                 chosen,
                 folder,
@@ -147,12 +151,13 @@ def _export_column(studio: Studio) -> None:
                 model=spec.strip() or None,
                 options=options,
                 val_share=share,
-                where=[matching(words)],
+                selection=Matching(words),
                 run=run_name.strip() or None,
             )
-            job.file, job.summary = transfer.zipped(folder, job.progress), transfer.describe_export(manifest)
+            job.file = exporting.zipped(folder, job.progress)
+            job.summary = exporting.describe_export(manifest)
 
-        studio.start_job(visitor, "export", work)
+        studio.start_job(visitor, visitor.team_job("export"), work)
 
     then_watch(on(button.click, Role.ADMIN, start, [name, model, convention, val, search, run]), "export")
 
@@ -177,12 +182,10 @@ def _upkeep(studio: Studio, counts: Any) -> None:
     def check(visitor: Visitor) -> None:
         def work(job: Job) -> None:
             result = upkeep.check(visitor.workspace, job.progress)
-            job.summary, job.details = (
-                f"Checked {result['images']:,} images, and found {len(result['problems']):,} problems.",
-                result["problems"][:200],
-            )
+            job.summary = f"Checked {result.images:,} images, and found {len(result.problems):,} problems."
+            job.details = result.problems[:200]
 
-        studio.start_job(visitor, "check", work)
+        studio.start_job(visitor, visitor.team_job("check"), work)
 
     then_watch(on(check_button.click, Role.ADMIN, check), "check")
 

@@ -3,7 +3,7 @@
 import html
 import inspect
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gradio as gr
@@ -85,7 +85,10 @@ def notify(text: str) -> None:
 
 
 def table(
-    rows: Sequence[dict[str, Any]] = (), caption: str = "", notes: Sequence[str] = (), problems: Sequence[str] = ()
+    rows: Sequence[Mapping[str, object]] = (),
+    caption: str = "",
+    notes: Sequence[str] = (),
+    problems: Sequence[str] = (),
 ) -> str:
     return render("table.html", rows=rows, caption=caption, notes=notes, problems=problems)
 

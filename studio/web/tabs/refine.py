@@ -14,13 +14,15 @@ from redmark.studio.runtime.rendering import render
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.parts import Widget, on, then_watch
-from redmark.studio.workflows import bulk_refining, refining, transfer
+from redmark.studio.workflows import bulk_refining, exporting, refining
 
 
 def start(visitor: Visitor, image: str | None, prompt: str) -> str:
     visitor.require_room()
-    trace = refining.trace_for_file(visitor.workspace.images, Path(image) if image else None, prompt, LoopSettings())
-    return loops.create_loop(visitor.workspace, visitor.name, trace.model_dump())
+    stored = visitor.workspace.images.add_path(Path(image)) if image else None
+    return loops.create_loop(
+        visitor.workspace, visitor.name, refining.trace_for_image(stored, prompt, LoopSettings())
+    ).id
 
 
 def build(studio: Studio, tab: Any) -> None:
@@ -52,14 +54,23 @@ def _build_bulk(studio: Studio) -> None:
         Widget("lib/job", {"name": "refine-all"})
 
     def refine_all(visitor: Visitor, name: str, spec: str, budget: int) -> None:
-        settings, chosen = LoopSettings(rounds=budget), {"run": name.strip() or None, "referee": spec.strip() or None}
+        settings = LoopSettings(rounds=budget)
 
         def work(job: Job, host: ModelHost) -> None:
             out = job.folder / "repairs"
-            report = bulk_refining.refine_workspace(visitor.workspace, host, out, settings, job.progress, **chosen)
-            job.file, job.summary = transfer.zipped(out, job.progress), "Each step and report.html are ready."
+            report = bulk_refining.refine_workspace(
+                visitor.workspace,
+                host,
+                out,
+                settings,
+                job.progress,
+                run=name.strip() or None,
+                referee=spec.strip() or None,
+            )
+            job.file = exporting.zipped(out, job.progress)
+            job.summary = "Each step and report.html are ready."
             job.details = render("refine_report.txt", report=report).strip().splitlines()
 
-        studio.start_model_job(visitor, "refine-all", work)
+        studio.start_model_job(visitor, visitor.team_job("refine-all"), work)
 
     then_watch(on(button.click, Role.ADMIN, refine_all, [run, referee, rounds], in_demo=False), "refine-all")

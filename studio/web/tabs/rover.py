@@ -54,7 +54,7 @@ def build(studio: Studio, tab: Any) -> None:
                 )
             job.details = report.problems[:200]
 
-        studio.start_job(visitor, "rover", work)
+        studio.start_job(visitor, visitor.team_job("rover"), work)
 
     def produce(visitor: Visitor, run: str, chosen: Mode, spec: str) -> None:
         def work(job: Job, host: ModelHost) -> None:
@@ -62,7 +62,7 @@ def build(studio: Studio, tab: Any) -> None:
                 visitor.workspace, host, run.strip(), chosen, spec.strip() or None, job.progress
             )["summary"]
 
-        studio.start_model_job(visitor, "rover", work)
+        studio.start_model_job(visitor, visitor.team_job("rover"), work)
 
     def grade(visitor: Visitor, run: str, spec: str) -> None:
         visitor.require(Role.ADMIN, in_demo=not spec.strip())
@@ -72,7 +72,7 @@ def build(studio: Studio, tab: Any) -> None:
                 "summary"
             ]
 
-        studio.start_model_job(visitor, "rover", work)
+        studio.start_model_job(visitor, visitor.team_job("rover"), work)
 
     then_watch(on(import_button.click, Role.ADMIN, add, [name, files], in_demo=False), "rover")
     then_watch(on(run_button.click, Role.ADMIN, produce, [name, mode, model], in_demo=False), "rover")

@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verdict import DEFAULT_LABELS
+from redmark.models.verdict import DEFAULT_LABELS, implied_action
 from redmark.storage import accounts, runs
 from redmark.storage.accounts import Role
 from redmark.storage.annotating.team_report import team_report
@@ -40,7 +40,7 @@ def load(visitor: Visitor) -> list[Any]:
     settings = visitor.workspace.settings()
     choices = [
         ("The newest prediction", _NEWEST),
-        *((run.name, run.name) for run in runs.list_runs(visitor.workspace, counted=False)),
+        *((run.name, run.name) for run in runs.list_runs(visitor.workspace)),
     ]
     labels = "\n".join(f"{name}: {action}" for name, action in settings.labels.items())
     numbers = [settings.overlap, settings.blind_share, settings.gold_share, settings.lease_minutes]
@@ -66,7 +66,8 @@ def save(
 ) -> Any:
     lines = [line.partition(":") for line in labels.splitlines() if line.strip()]
     actions = {
-        name.strip(): action.strip().lower() or DEFAULT_LABELS.get(name.strip(), "modify") for name, _, action in lines
+        name.strip(): action.strip().lower() or implied_action(name.strip(), DEFAULT_LABELS)
+        for name, _, action in lines
     }
     visitor.workspace.configure(
         labels=actions,

@@ -13,7 +13,7 @@ from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.parts import Widget, on, then_watch
-from redmark.studio.workflows import synthesis, training_job
+from redmark.studio.workflows import synthesis, training_process
 
 _METHODS = [("Draw shapes", "shapes"), ("Falsify prompts", "prompt"), ("Edit images", "image")]
 
@@ -71,23 +71,29 @@ def build(studio: Studio, tab: Any) -> None:
             raise RedmarkError("Give a model to start from, and a name of letters, digits and dashes.")
         folder = visitor.workspace.folder / "checkpoints"
         earlier = folder / spec.strip()
-        arguments = [chosen, f"--model={earlier if earlier.is_dir() else spec.strip()}", *["--full"] * whole]
-        flags = zip(("epochs", "steps", "val", "learning-rate"), numbers, strict=True)
-        arguments += [f"--{flag}={value or 0}" for flag, value in flags if value or flag == "val"]
-        arguments += [f"--objective={goal}", f"--box-reward={reward}"] * (chosen == "rl")
-        studio.start_job(
-            visitor,
-            "train",
-            lambda job: training_job.run(studio, visitor.workspace, arguments, folder / called.strip(), job),
-        )
+        arguments = [chosen, f"--model={earlier if earlier.is_dir() else spec.strip()}"]
+        for flag, value in zip(("epochs", "steps", "val", "learning-rate"), numbers, strict=True):
+            if value or flag == "val":  # elsewhere, 0 asks for the default
+                arguments.append(f"--{flag}={value or 0}")
+        if whole:
+            arguments.append("--full")
+        if chosen == "rl":
+            arguments += [f"--objective={goal}", f"--box-reward={reward}"]
 
-    def make(visitor: Visitor, chosen: synthesis.Method, how_many: int, number: int, check: bool) -> None:
+        def work(job: Job) -> None:
+            if len(studio.jobs.running()) > 1:
+                raise RedmarkError("Another job is running: wait for it, or stop it, before training.")
+            training_process.run(studio.host, visitor.workspace, arguments, folder / called.strip(), job)
+
+        studio.start_job(visitor, visitor.team_job("train"), work)
+
+    def make(visitor: Visitor, chosen: synthesis.SynthMethod, how_many: int, number: int, check: bool) -> None:
         def work(job: Job, host: ModelHost) -> None:
             job.summary = synthesis.synthesise(
                 visitor.workspace, host, chosen, how_many, number or 0, job.progress, for_review=check
             ).summary()
 
-        studio.start_model_job(visitor, "synth", work)
+        studio.start_model_job(visitor, visitor.team_job("synth"), work)
 
     form = [method, model, name, full, objective, box_reward, epochs, steps, val, rate]
     then_watch(on(start_button.click, Role.ADMIN, start, form, in_demo=False), "train")

@@ -1,12 +1,14 @@
 """The Verify tab: runs over the workspace, and a playground for one image."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verifiers.base import VerifierOptions
+from redmark.models.verdict import Verdict
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.verifiers.wording import DEFAULT_TOML, Wording
 from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import runs
@@ -17,37 +19,49 @@ from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.parts import Widget, notify, on, report_view, table, then_watch
 from redmark.studio.workflows import verifying
+from redmark.studio.workflows.choice import ModelChoice
+from redmark.studio.workflows.predicting import run_verifier
 
 _AUTOMATIC = "automatic"
+_NO_RUNS = "There are no runs yet. A run is one verifier's predictions on every item, which Inspect scores."
+
+
+@dataclass(frozen=True)
+class PlaygroundView:
+    image: str
+    width: int
+    height: int
+    verdict: Verdict | None = None  # None while the model is at work
 
 
 def _choice(
     studio: Studio, visitor: Visitor, spec: str, convention: str, switches: list[str], wording: str
 ) -> tuple[str | None, VerifierOptions]:
     """The form as a verifier and its options. Left alone, it means the studio's own."""
-    changes: dict[str, Any] = dict.fromkeys(switches, True) | (
-        {} if convention == _AUTOMATIC else {"convention": convention}
-    )
+    spec = spec.strip()
+    changes: dict[str, object] = dict.fromkeys(switches, True)
+    if convention != _AUTOMATIC:
+        changes["convention"] = convention
     if (parsed := Wording.parse(wording)) != Wording.parse():
         changes["wording"] = parsed
-    if spec.strip() or changes:
+    if spec or changes:
         visitor.require(Role.ADMIN, in_demo=False)
-    return spec.strip() or None, (VerifierOptions() if spec.strip() else studio.host.options).model_copy(update=changes)
+    unchanged = VerifierOptions() if spec else studio.host.options
+    return spec or None, unchanged.model_copy(update=changes)
 
 
 def list_runs(visitor: Visitor) -> tuple[str, Any]:
-    found = runs.list_runs(visitor.workspace)
+    counts = runs.count_predictions(visitor.workspace)
     rows = [
-        {"run": run.name + " (archived)" * run.archived, "verifier": run.settings.get("verifier", "imported")}
-        | {"predictions": f"{run.predicted:,}", "no answer": f"{run.unanswered:,}"}
-        for run in found
+        {
+            "run": f"{run.name} (archived)" if run.archived else run.name,
+            "verifier": run.verifier or "imported",
+            "predictions": f"{predicted:,}",
+            "no answer": f"{unanswered:,}",
+        }
+        for run, predicted, unanswered in counts
     ]
-    notes = (
-        []
-        if found
-        else ["There are no runs yet. A run is one verifier's predictions on every item, which Inspect scores."]
-    )
-    return table(rows, notes=notes), gr.Dropdown(choices=[run.name for run in found])
+    return table(rows, notes=[] if rows else [_NO_RUNS]), gr.Dropdown(choices=[count.run.name for count in counts])
 
 
 def cancel(visitor: Visitor, name: str) -> None:
@@ -56,8 +70,7 @@ def cancel(visitor: Visitor, name: str) -> None:
 
 
 def toggle_archive(visitor: Visitor, name: str) -> tuple[str, Any]:
-    with visitor.workspace.read() as connection:
-        archived = runs.require_run(connection, name or "").archived
+    archived = runs.named_run(visitor.workspace, name or "").archived
     runs.archive_run(visitor.workspace, name, not archived)
     return list_runs(visitor)
 
@@ -103,26 +116,27 @@ def build(studio: Studio, tab: Any) -> None:
         chosen = _choice(studio, visitor, *values)
 
         def work(job: Job, host: ModelHost) -> None:
-            job.summary = verifying.describe_run(
-                verifying.run_verifier(visitor.workspace, host, run, *chosen, job.progress)
-            )
+            models = ModelChoice.of(visitor.workspace, host, *chosen)
+            job.summary = run_verifier(visitor.workspace, models, run, job.progress).summary()
 
-        studio.start_model_job(visitor, "verify", work)
+        studio.start_model_job(visitor, visitor.team_job("verify"), work)
 
     def try_one(visitor: Visitor, path: str | None, text: str, *values: Any) -> None:
         if not (path and text.strip()):
             raise RedmarkError("The playground needs an image and a prompt.")
         visitor.require_room()
-        chosen, stored = _choice(studio, visitor, *values), visitor.workspace.images.add_path(Path(path))
+        workspace = visitor.workspace
+        chosen = _choice(studio, visitor, *values)
+        stored = workspace.images.add_path(Path(path))
 
         def work(job: Job, host: ModelHost) -> None:
-            job.progress.streaming, job.data = (
-                True,
-                {"image": stored.name, "width": stored.width, "height": stored.height},
-            )
-            job.data |= {"verdict": verifying.verify_one(visitor.workspace, host, stored, text, *chosen, job.progress)}
+            job.progress.streaming = True
+            job.data = PlaygroundView(*stored)
+            models = ModelChoice.of(workspace, host, *chosen)
+            verdict = verifying.verify_one(models, workspace.images.picture(stored.name), text, job.progress)
+            job.data = PlaygroundView(*stored, verdict)
 
-        studio.start_model_job(visitor, "my-playground", work)
+        studio.start_model_job(visitor, visitor.own_job("playground"), work)
 
     for trigger in (tab.select, watcher.change):
         on(trigger, Role.ADMIN, list_runs, outputs=[listing, name])
@@ -130,4 +144,4 @@ def build(studio: Studio, tab: Any) -> None:
     on(cancel_button.click, Role.ADMIN, cancel, [name])
     on(archive_button.click, Role.ADMIN, toggle_archive, [name], [listing, name], show_progress="minimal")
     for trigger in (try_button.click, prompt.submit):
-        then_watch(on(trigger, Role.ADMIN, try_one, [image, prompt, *form]), "my-playground")
+        then_watch(on(trigger, Role.ADMIN, try_one, [image, prompt, *form]), "playground")

@@ -76,7 +76,7 @@ def _grades(
     waiting = deque(asked[start : start + size] for start in range(0, len(asked), size))
 
     def send(batch: list[_Asked]) -> Future[list[Reply]]:
-        messages = [message(workspace, one.images, one.text, host.options.max_pixels) for _, _, one in batch]
+        messages = [message(workspace, one.images, one.text, host.options.pixel_limit) for _, _, one in batch]
         return host.chat_reply(chat, messages, SAMPLING, progress)
 
     lanes = Lanes(chat.lanes, lambda: waiting.popleft() if waiting else None, send)

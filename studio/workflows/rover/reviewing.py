@@ -5,15 +5,14 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from sqlalchemy import select
-
 from redmark.models.errors import RedmarkError
 from redmark.models.rover.summary import Scored, agreement, summarise
+from redmark.storage import library
 from redmark.storage.annotating import review
 from redmark.storage.importing.importer import Entry, identity_of, import_entries
 from redmark.storage.records import Record
 from redmark.storage.rover.store import Case
-from redmark.storage.tables import items
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 
 _DISAGREEMENTS = 10
@@ -103,10 +102,8 @@ def as_items(workspace: Workspace, run: str, cases: Sequence[Case], *, to_queue:
     imported = import_entries(workspace, (Entry(case.task.id, partial(record, case)) for case in cases))
     if imported.problems:
         raise RedmarkError(imported.problems[0])
-    chosen = items.c.identity.in_(
-        [identity_of(str(case.output.image), case.task.images, case.task.prompt.strip(), "") for case in cases]
-    )
+    identities = [identity_of(str(case.output.image), case.task.images, case.task.prompt.strip(), "") for case in cases]
+    chosen = Matching(identities=identities)
     if to_queue:
-        review.send_to_queue(workspace, select(items.c.pk).where(chosen))
-    with workspace.read() as connection:
-        return list(connection.scalars(select(items.c.id).where(chosen).order_by(items.c.pk)))
+        review.send_to_queue(workspace, chosen)
+    return [item.id for item in library.select_items(workspace, chosen)]

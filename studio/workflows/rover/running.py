@@ -10,21 +10,21 @@ from PIL import Image
 
 from redmark.assets import ASSETS
 from redmark.models.errors import ModelUnavailable, RedmarkError, Stopped, describe
-from redmark.models.generators.base import Job
+from redmark.models.generators.base import PaintRequest
 from redmark.models.progress import Progress
 from redmark.models.refine import regions
 from redmark.models.refine.trace import LoopSettings, Trace
 from redmark.models.rover.solving import Solver
 from redmark.models.rover.tasks import MODES, Mode, Output
 from redmark.models.verdict import Box
-from redmark.models.verifiers.base import Picture
 from redmark.models.vlm.chat import Message, Sampling
 from redmark.models.vlm.conventions import CONVENTIONS, DEFAULT_CONVENTION
-from redmark.storage.importing.report import Report
+from redmark.storage.importing.report import ImportReport
 from redmark.storage.rover import files, store
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.workflows import refining
+from redmark.studio.workflows.choice import ModelChoice
 
 EXAMPLES = ASSETS / "examples" / "rover"
 _REASONING_TOKENS = 400
@@ -33,7 +33,7 @@ _REPAIR_ROUNDS = 3
 
 def import_path(
     workspace: Workspace, path: Path, run: str | None, progress: Progress, root: Path | None = None
-) -> tuple[Report, str]:
+) -> tuple[ImportReport, str]:
     """A folder of outputs becomes a run. Anything else is read as tasks."""
     if files.output_files(path):
         run = run or path.resolve().name
@@ -54,7 +54,7 @@ def import_examples(workspace: Workspace, progress: Progress) -> str:
 
 
 def message(workspace: Workspace, images: list[str], text: str, max_pixels: int) -> Message:
-    pictures = (Picture.stored(workspace.images.path(name)) for name in images)
+    pictures = map(workspace.images.picture, images)
     return Message(
         [(picture, CONVENTIONS[DEFAULT_CONVENTION].sent_size(picture.size, max_pixels)) for picture in pictures], text
     )
@@ -64,7 +64,7 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
     images, chat = workspace.images, cache(lambda: host.chat(model, progress))
 
     def ask(names: list[str], text: str) -> str:
-        request = message(workspace, names, text, host.options.max_pixels)
+        request = message(workspace, names, text, host.options.pixel_limit)
         return (
             host.chat_reply(chat(), [request], Sampling(host.options.max_tokens or _REASONING_TOKENS), progress)
             .result()[0]
@@ -76,7 +76,7 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
         if refusal := generator.refusal(None):
             raise ModelUnavailable(refusal.replace("draw a box, or ", ""))
         whole = Box.whole(image.size)
-        job = Job(*regions.crop(image, whole, whole, generator.working_size(image.size)), text, [], seed)
+        job = PaintRequest(*regions.crop(image, whole, whole, generator.working_size(image.size)), text, [], seed)
         return regions.fitted(
             host.run(lambda: generator.paint(job, progress), progress, urgent=False), image, whole, whole
         )
@@ -84,9 +84,9 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
     def repair(name: str, references: list[str], prompt: str) -> str:
         settings = LoopSettings(rounds=_REPAIR_ROUNDS, seed=seed)
         trace = Trace.starting_from(
-            name, Picture.stored(images.path(name)).size, prompt=prompt, references=references, settings=settings
+            name, images.picture(name).size, prompt=prompt, references=references, settings=settings
         )
-        refining.drive(trace, images, host, progress, lambda: None)
+        refining.drive(trace, images, ModelChoice.of(workspace, host), progress)
         return str(trace.steps[trace.best].image)
 
     return Solver(ask, edit, images.add, repair)

@@ -13,7 +13,7 @@ from redmark.models.generators.instructions import description, instruction
 from redmark.models.generators.patch_fill import fill
 from redmark.models.images import png_bytes
 from redmark.models.progress import Progress
-from redmark.models.verdict import Region
+from redmark.models.verdict import DEFAULT_LABELS, Judgement, Region
 from tests.support import tiny_pipelines
 from tests.support.data import noise
 from tests.support.loops import finish, new_loop
@@ -72,7 +72,7 @@ def test_klein_is_seeded_takes_four_steps_and_stops_inside_a_call(tmp_path, monk
     assert first == again != other
 
     loop, steps = new_loop(tmp_path, noise((427, 640)), ScriptedVerifier(SPOON), generator), []
-    loop.advance(), loop.advance()
+    loop.advance(2)
 
     def on_step(*_):
         steps.append((loop.progress.done, loop.progress.total))
@@ -107,7 +107,7 @@ def test_a_safety_flag_fails_the_step(tmp_path, monkeypatch):
     ],
 )
 def test_each_kind_of_model_gets_its_own_words(fields, described, instructed):
-    errors = [Region(bbox=(0, 0, 10, 10), **fields)]
+    errors = Judgement(boxes=[Region(bbox=(0, 0, 10, 10), **fields)]).with_actions(DEFAULT_LABELS).boxes
     assert description(errors, "the prompt").startswith(described)
     assert instructed in instruction(errors, (100, 100), "the prompt", "")
 

@@ -11,10 +11,12 @@ from redmark.models.claims.reading import read_claims
 from redmark.models.claims.scene import Scene
 from redmark.models.images import load_image
 from redmark.models.metrics import iou
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verdict import Box
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.base import Query
+from redmark.models.verifiers.options import VerifierOptions
 
 VOCABULARY = Vocabulary([*common_labels(), "scissors", "toothbrush"])
 
@@ -168,3 +170,9 @@ def test_an_open_vocabulary_detector(coffee):
     absent, present = verifier.verify([Query(coffee, "no turtles"), Query(coffee, "no saucer")])
     assert (absent.answer, present.answer) == (True, False)
     assert iou(present.bboxes[0], Box(75, 70, 480, 390)) > 0.6
+
+
+def test_it_records_the_pixel_limit(cpu_models):
+    for chosen, recorded in ((None, 1048576), (65536, 65536)):
+        verifier = cpu_models.verifier(Progress(), options=VerifierOptions(max_pixels=chosen))
+        assert verifier.settings["max_pixels"] == recorded

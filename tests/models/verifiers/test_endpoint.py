@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from redmark.models.errors import ModelUnavailable
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.base import Query
+from redmark.models.verifiers.options import VerifierOptions
 from tests.support import servers
 from tests.support.data import noise
 from tests.support.scripted import completion

@@ -8,9 +8,11 @@ from PIL import Image
 
 from redmark.models.errors import RedmarkError, Stopped
 from redmark.models.hardware import GENERATOR_OFFLOADED_GIB, VERIFIER_GIB, WORKING_GIB, pair_for
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verifiers import load_verifier
-from redmark.models.verifiers.base import Picture, Query, VerifierOptions
+from redmark.models.verifiers.base import Query
+from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.chat import Message, Reply, Sampling
 from tests.support import tiny_vlms
 from tests.support.data import noise

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Box, Judgement, Region
-from redmark.models.verifiers.replies import Token, is_complete, p_false, parse_reply
+from redmark.models.verifiers.replies import is_complete, p_false, parse_reply
 from redmark.models.verifiers.wording import Dialect, Wording
 from redmark.models.vlm.conventions import CONVENTIONS, family_convention
+from redmark.models.vlm.text import Token
 
 GRID = CONVENTIONS["xyxy-1000"]
 read = partial(parse_reply, decode=partial(GRID.decode, size=(1000, 1000), seen=(1000, 1000)))

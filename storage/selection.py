@@ -1,8 +1,10 @@
-"""The search box, as a condition on items."""
+"""Which items a command, a tab or an export acts on."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, FunctionElement, Text, and_, case, cast, func, literal_column, true
+from sqlalchemy import ColumnElement, Connection, FunctionElement, Text, and_, case, cast, func, literal_column, true
 from sqlalchemy.ext.compiler import compiles
 
 from redmark.storage.tables import items
@@ -49,3 +51,38 @@ def matching(search: str) -> ColumnElement[bool]:
             )
             conditions.append(in_text | (items.c.id == word))
     return and_(true(), *conditions)
+
+
+class Selection(Protocol):
+    """Made anywhere, and turned into SQL only inside storage."""
+
+    def condition(self, connection: Connection) -> ColumnElement[bool]: ...
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The items that meet all of these. With no arguments, that is every item."""
+
+    search: str = ""
+    keys: Sequence[int] | None = None
+    identities: Sequence[str] | None = None
+    added_after: int = 0  # an item's key
+    active: bool = False  # only those that are not archived
+    settled: bool = False  # only those that have a truth
+
+    def condition(self, connection: Connection) -> ColumnElement[bool]:
+        conditions = [matching(self.search)]
+        if self.keys is not None:
+            conditions.append(items.c.pk.in_(self.keys))
+        if self.identities is not None:
+            conditions.append(items.c.identity.in_(self.identities))
+        if self.added_after:
+            conditions.append(items.c.pk > self.added_after)
+        if self.active:
+            conditions.append(~items.c.archived)
+        if self.settled:
+            conditions.append(items.c.truth.is_not(None))
+        return and_(*conditions)
+
+
+EVERYTHING = Matching()
