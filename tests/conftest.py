@@ -82,7 +82,8 @@ def redmark(tmp_path, monkeypatch, capsys):
             main([str(argument) for argument in arguments])
         result = Result(ended.value.code or 0, *capsys.readouterr())
         assert result.code == code, result.err
-        assert "Traceback" not in result.err and "REDMARK_DEBUG" not in result.err
+        assert "Traceback" not in result.err
+        assert "REDMARK_DEBUG" not in result.err
         return result
 
     return run

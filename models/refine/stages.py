@@ -80,7 +80,8 @@ def verify(trace: Trace, tools: Tools) -> None:
 def crop(trace: Trace, tools: Tools) -> bool:
     """Plans the round's edits. False, with the loop ended, if the generator can do none of them."""
     judgement = trace.steps[trace.current].judgement
-    assert judgement and trace.size
+    assert judgement
+    assert trace.size
     generator = tools.models.generator(tools.progress)
     errors = judgement.with_actions(tools.models.labels).boxes
     refusals = [generator.refusal(error) for error in errors] or [generator.refusal(None)]

@@ -71,7 +71,8 @@ def test_a_turned_photo_shows_upright(workspace, serve, visit, tmp_path):
     tab = visit(serve().url).shows("i0")
     tab.screenshot(path=tmp_path / "page.png")
     shot = Image.open(tmp_path / "page.png").convert("RGB")
-    assert shot.getpixel(tab.at(20, 20))[0] > 200 and shot.getpixel(tab.at(180, 80))[2] > 200
+    assert shot.getpixel(tab.at(20, 20))[0] > 200
+    assert shot.getpixel(tab.at(180, 80))[2] > 200
 
 
 def test_pointer_gestures(desk):
@@ -97,7 +98,8 @@ def test_pointer_gestures(desk):
     tab.keyboard.up("Space")
     assert tab.at(165, 115)[0] < point[0] - 50
     tab.drag((165, 115), (170, 115))
-    assert tab.boxes()[1:] == near((155, 100, 185, 130)) and tab.boxes("rm-ghost") == near((0, 0, 400, 300))
+    assert tab.boxes()[1:] == near((155, 100, 185, 130))
+    assert tab.boxes("rm-ghost") == near((0, 0, 400, 300))
 
 
 def test_pen_and_touch(desk):
@@ -159,7 +161,8 @@ def test_the_keyboard(desk, workspace):
     tab.shows("i5").saved()
 
     [first] = saved(workspace)
-    assert first.explanation == "s b w" and [region.model_dump(exclude_defaults=True) for region in first.boxes] == [
+    assert first.explanation == "s b w"
+    assert [region.model_dump(exclude_defaults=True) for region in first.boxes] == [
         {"bbox": [10, 10, 60, 60], "label": "extra", "note": "kept", "action": "modify", "origin": "kept"},
         {"bbox": [101, 110, 202, 210], "label": "missing", "fix": "a1 d t", "action": "add", "origin": "changed"},
     ]
@@ -190,9 +193,8 @@ def test_back_and_revisions(desk, workspace):
     tab.get_by_role("button", name="Restore").last.click()
     tab.press("Enter")
     tab.shows("i1").saved()
-    assert [revision.answer for revision in saved(workspace)] == [False, True, False] and items(workspace)[
-        "i0"
-    ].stored_truth["boxes"]
+    assert [revision.answer for revision in saved(workspace)] == [False, True, False]
+    assert items(workspace)["i0"].stored_truth["boxes"]
 
 
 def test_a_late_prediction_shows_on_its_own_item_and_never_replaces_an_edit(workspace, serve, visit):
@@ -215,7 +217,8 @@ def test_a_late_prediction_shows_on_its_own_item_and_never_replaces_an_edit(work
     assert tab.boxes() == tab.boxes("rm-ghost") == []
     gate.release()
     tab.says("Verifier: 1 error")
-    assert tab.boxes() == near((100, 10, 190, 90)) and saved(workspace)[0].shown_run == "desk:scripted"
+    assert tab.boxes() == near((100, 10, 190, 90))
+    assert saved(workspace)[0].shown_run == "desk:scripted"
 
 
 def test_nothing_is_lost_to_a_dead_server_a_lost_reply_or_a_closed_tab(workspace, visit):
@@ -283,4 +286,5 @@ def test_a_correction_that_is_left_unsaved_comes_up_again_and_a_missing_image_ca
     tab.says("The image is missing")
     tab.press("Enter")
     tab.saved()
-    assert items(workspace)["i1"].stored_truth["answer"] is True and not saved(workspace, "i5")
+    assert items(workspace)["i1"].stored_truth["answer"] is True
+    assert not saved(workspace, "i5")

@@ -19,10 +19,8 @@ def test_the_first_five_minutes_with_real_models(serve, cpu_models, visit, works
     tab.shows("cat").saved()
     with closing(sqlite3.connect(workspace.folder / "redmark.db")) as database:
         [[box]] = [json.loads(row) for (row,) in database.execute("SELECT boxes FROM annotations")]
-    assert (
-        box["bbox"] == pytest.approx([before[0] + 20, before[1], before[2] + 20, before[3]], abs=1)
-        and box["label"] == "wrong_object"
-    )
+    assert box["bbox"] == pytest.approx([before[0] + 20, before[1], before[2] + 20, before[3]], abs=1)
+    assert box["label"] == "wrong_object"
 
     tab.open_tab("Refine")
     tab.click(".rm-picker [data-item=no-spoon]")

@@ -11,7 +11,9 @@ from tests.support.servers import StudioProcess
 def test_the_folder_starts_as_a_demo_under_a_spaces_environment(redmark, tmp_path, visit):
     redmark("space", "--out", "space")
     required = (tmp_path / "space" / "requirements.txt").read_text()
-    assert "gradio" in required and "psycopg" in required and "pytest" not in required
+    assert "gradio" in required
+    assert "psycopg" in required
+    assert "pytest" not in required
     space = StudioProcess("unused", cwd=tmp_path / "space", SPACE_ID="ours/redmark", PYTHONPATH="")
     space.command, space.env["GRADIO_SERVER_PORT"] = [sys.executable, "app.py"], str(space.port)
     with space:

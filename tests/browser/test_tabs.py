@@ -246,7 +246,9 @@ def test_ten_rounds_download_with_untouched_pixels_identical_and_profiles_share_
     archive = zipfile.ZipFile(download.value.path())
     trace, final = json.loads(archive.read("trace.json")), Image.open(io.BytesIO(archive.read("final.png")))
     changed = (np.asarray(final) != np.asarray(noise((300, 200), 0))).any(-1)
-    assert trace["passed"] and len(trace["steps"]) == 11 and "steps.gif" in archive.namelist()
+    assert trace["passed"]
+    assert len(trace["steps"]) == 11
+    assert "steps.gif" in archive.namelist()
     assert changed[24:66, :201].sum() == changed.sum() > 0
     assert len(list(workspace.images.folder.rglob("*.png"))) == 2 + 10 * 2  # an image and a patch a round
     tabs[1].reload()
@@ -274,7 +276,8 @@ def test_a_label_is_saved_while_six_tabs_wait_on_the_generator_and_stop_stops(wo
         assert len(set(connection.scalars(select(tables.leases.c.desk)))) == 1
     desk.press("Enter")
     desk.shows("i1").saved()
-    assert workspace.status().annotations == 1 and len(studio.jobs.running()) == 6
+    assert workspace.status().annotations == 1
+    assert len(studio.jobs.running()) == 6
     for tab in (waiting[-1], waiting[0]):  # one that is in line, and the one that is running
         tab.click("#refine-stop")
         tab.says("Stopped.")

@@ -23,7 +23,8 @@ def test_training_is_plotted_stopped_resumed_and_compared(workspace, serve, visi
     tab.button("Stop").click()
     tab.says("What was finished is kept", timeout=60_000)
     out = workspace.folder / "checkpoints" / "tuned"
-    assert 0 < len(training.read_metrics(out)) < 30 and studio.host.status().activity == ""
+    assert 0 < len(training.read_metrics(out)) < 30
+    assert studio.host.status().activity == ""
     tab.button("Start training").click()
     tab.says("From tuned-before to tuned", timeout=180_000)
     assert len(training.read_metrics(out)) == 30

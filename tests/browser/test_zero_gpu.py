@@ -40,7 +40,9 @@ def test_calls_are_charged_to_their_visitor_and_the_cpu_takes_over(space, visit)
     tab.locator(".rm-tile[data-item=no-spoon]").click()
     tab.locator("#refine-run").click()
     tab.says("The verifier gave no answer", 60_000)  # random weights
-    assert scheduler.started and scheduler.granted == {"ada": 1} and studio.process.pid not in scheduler.workers
+    assert scheduler.started
+    assert scheduler.granted == {"ada": 1}
+    assert studio.process.pid not in scheduler.workers
 
     tab.drag((325, 65), (425, 328))
     tab.locator("#refine-run").click()
@@ -59,6 +61,7 @@ def test_calls_are_charged_to_their_visitor_and_the_cpu_takes_over(space, visit)
 
     client = Client(studio.url, auth=("", ""), headers={"x-ip-token": "api"}, verbose=False)
     _, trace = client.predict(image=None, prompt="a cup", rounds=0, api_name="/refine")
-    assert trace["steps"][0]["generator"].endswith("big-generator") and trace["steps"][0]["verdict"]["raw"]
+    assert trace["steps"][0]["generator"].endswith("big-generator")
+    assert trace["steps"][0]["verdict"]["raw"]
     asked = {"image": handle_file(ASSETS / "examples" / "coffee.jpg"), "prompt": "a cup", "api_name": "/verify"}
     assert [client.predict(**asked)["answer"] for _ in range(2)] == [None, True]

@@ -43,7 +43,8 @@ def test_regions_cover_their_boxes_never_overlap_and_bound_every_change(scene, c
     for region, members in merged:
         window = regions.window_around(region, context, size)
         assert Box.around([region, *(member.bbox for member in members)]) == region
-        assert Box.around([region, window]) == window and Box.around([window, Box.whole(size)]) == Box.whole(size)
+        assert Box.around([region, window]) == window
+        assert Box.around([window, Box.whole(size)]) == Box.whole(size)
         regions.paste(result, noise((window.width, window.height), 9), region, window, 3)
         outside[region.y1 : region.y2, region.x1 : region.x2] = False
     assert np.array_equal(np.asarray(result)[outside], np.asarray(image)[outside])
@@ -69,7 +70,8 @@ def test_a_patch_of_another_size_lands_on_its_box(tmp_path):
     grey = Image.new("RGB", (427, 640), (90, 90, 90))
     for corners in ((414, 633, 427, 640), (60, 200, 270, 290)):
         result = finish(new_loop(tmp_path, grey, ScriptedVerifier(fails(*corners), PASSES), ScriptedGenerator(paint)))
-        assert result.size == grey.size and result.convert("L").point(lambda v: 255 * (v > 172)).getbbox() == corners
+        assert result.size == grey.size
+        assert result.convert("L").point(lambda v: 255 * (v > 172)).getbbox() == corners
 
 
 def test_a_colour_cast_leaves_no_seam(tmp_path):
@@ -90,7 +92,9 @@ def test_a_black_patch_fails_visibly(tmp_path):
         tmp_path, IMAGE, ScriptedVerifier(fails(*BOX)), ScriptedGenerator(lambda job, _: Image.new("RGB", (64, 64)))
     )
     assert finish(loop).tobytes() == IMAGE.tobytes()
-    assert outcomes(loop) == ["failed"] * 3 and loop.trace.ending == "stall" and "all-black" in loop.trace.message
+    assert outcomes(loop) == ["failed"] * 3
+    assert loop.trace.ending == "stall"
+    assert "all-black" in loop.trace.message
 
 
 def test_worse_steps_are_rolled_back_and_the_best_is_returned(tmp_path):
@@ -115,7 +119,8 @@ def test_the_verifier_chooses_among_candidates(tmp_path):
         seed=7,
     )
     finish(loop)
-    assert outcomes(loop) == ["outvoted", "kept", "outvoted"] and [step.seed for step in loop.trace.steps[1:]] == [
+    assert outcomes(loop) == ["outvoted", "kept", "outvoted"]
+    assert [step.seed for step in loop.trace.steps[1:]] == [
         7,
         8,
         9,
@@ -168,7 +173,8 @@ def test_more_errors_are_never_better_and_a_failed_verification_is_tried_again(t
     finish(loop)
     loop.trace.correct(0, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
     finish(loop)
-    assert loop.trace.passed and loop.trace.best == 2
+    assert loop.trace.passed
+    assert loop.trace.best == 2
 
 
 def test_other_models_that_take_a_loop_over_plan_and_rate_for_themselves(tmp_path):
@@ -179,4 +185,5 @@ def test_other_models_that_take_a_loop_over_plan_and_rate_for_themselves(tmp_pat
     loop.use(sterner, painter)
     finish(loop)
     assert [job.text for job in painter.jobs] == ["its own words"]
-    assert loop.trace.best == 1 and {step.verifier for step in loop.trace.steps} == {"sterner"}
+    assert loop.trace.best == 1
+    assert {step.verifier for step in loop.trace.steps} == {"sterner"}

@@ -56,20 +56,24 @@ def test_decoupled_rows_are_balanced_and_one_and_a_half_times_as_many():
         for name in ("decoupled", "joint", "judge-only")
     }
     assert counts["decoupled"] == {("judge", True): 6, ("judge", False): 6, ("grounding", False): 6}
-    assert counts["joint"] == {("joint", True): 6, ("joint", False): 6} and counts["judge-only"].total() == 12
+    assert counts["joint"] == {("joint", True): 6, ("joint", False): 6}
+    assert counts["judge-only"].total() == 12
 
 
 def test_drawn_scenes_have_exact_truth_and_no_tell_in_the_prompt():
     scenes = [draw_scene(random.Random(seed), 96) for seed in range(400)]
     for image, prompt, error, explanation in scenes:
-        assert explanation.count(":") == prompt.count("a ") and explanation.count("not asked") == bool(error)
+        assert explanation.count(":") == prompt.count("a ")
+        assert explanation.count("not asked") == bool(error)
         shown = {name for name, colour in COLOURS.items() if (np.asarray(image) == colour.rgb).all(-1).any()} - {
             "white"
         }
         assert (shown == set(prompt.split()) & set(COLOURS)) == (error is None or error.label == "wrong_object")
         if error:
             inside = np.asarray(image.crop(error.bbox)) != image.getpixel((0, 0))
-            assert inside.any((0, 2)).all() and inside.any((1, 2)).mean() > 0.95 and error.fix in prompt
+            assert inside.any((0, 2)).all()
+            assert inside.any((1, 2)).mean() > 0.95
+            assert error.fix in prompt
             place = f"{'Top' if error.bbox.y1 < 48 else 'Bottom'} {'left' if error.bbox.x1 < 48 else 'right'}"
             assert re.search(rf"{place}: a \w+ \w+, not asked", explanation)
     for words in (3, 7, 10):

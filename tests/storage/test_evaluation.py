@@ -53,7 +53,8 @@ def test_a_case_worked_out_on_paper(any_workspace):
     }
     assert {key: result[key] for key in expected} == pytest.approx(expected)
     assert {key: group["n"] for key, group in result["groups"].items()} == {"": 1, "2": 2, "x": 4}
-    assert dict(result["localisation_curve"])[0.7] == 1 / 4 and dict(result["localisation_curve"])[0.75] == 0
+    assert dict(result["localisation_curve"])[0.7] == 1 / 4
+    assert dict(result["localisation_curve"])[0.75] == 0
     assert {
         key: group["n"] for key, group in as_json(evaluate(any_workspace, "base", by="box_size"))["groups"].items()
     } == {
@@ -90,10 +91,8 @@ def test_against_scikit_learn_and_every_plotted_slice_opens_its_own_items(any_wo
         ("recall", metrics.recall_score),
     ):
         assert result[name] == pytest.approx(reference(bad, failed))
-    assert (
-        result["auc"] == pytest.approx(metrics.roc_auc_score(bad, ps[0]))
-        and result["auc_ci"][0] < result["auc"] < result["auc_ci"][1]
-    )
+    assert result["auc"] == pytest.approx(metrics.roc_auc_score(bad, ps[0]))
+    assert result["auc_ci"][0] < result["auc"] < result["auc_ci"][1]
     shares, _ = calibration.calibration_curve(bad, [min(p + 1e-6, 1) for p in ps[0]], n_bins=10)
     assert [part["share_false"] for part in result["calibration"]] == pytest.approx(shares)
 
@@ -109,9 +108,8 @@ def test_against_scikit_learn_and_every_plotted_slice_opens_its_own_items(any_wo
     fixed = sum((p >= 0.5) == b != (q >= 0.5) for b, p, q in zip(bad, *ps, strict=True))
     assert len(listed(against="old", change="fixed")) == result["against"]["fixed"] == fixed
     wrongness = [abs((not tile["truth"]["answer"]) - tile["predictions"][0]["p_false"]) for tile in listed()]
-    assert wrongness == sorted(wrongness, reverse=True) and [tile["pk"] for tile in listed(sort="import")] == list(
-        range(1, 151)
-    )
+    assert wrongness == sorted(wrongness, reverse=True)
+    assert [tile["pk"] for tile in listed(sort="import")] == list(range(1, 151))
 
 
 def test_intervals_and_tests_against_scipy():
@@ -135,7 +133,8 @@ def test_nothing_to_score_is_explained(workspace, redmark):
     assert "settled annotation" in redmark("evaluate", "--run", "base").out
     Annotator(workspace, "ann").answer()
     text = redmark("evaluate", "--run", "base", "--by", "x", "--against", "empty", "--json", "--report", "r.html").out
-    assert "NaN" not in text and len(json.loads(text)["notes"]) == 4
+    assert "NaN" not in text
+    assert len(json.loads(text)["notes"]) == 4
 
 
 def test_what_flatters_a_run_is_counted_or_left_out(workspace):
@@ -158,10 +157,8 @@ def test_what_flatters_a_run_is_counted_or_left_out(workspace):
     doubted = gallery.Slice(run="tuned", only="doubted")
     assert [tile["id"] for tile in as_json(gallery.page(workspace, doubted))["tiles"]] == ["i3"]
     review.settle(workspace, "rev", desk.Save(id="r", item=4, answer=True))
-    assert (
-        as_json(gallery.page(workspace, doubted))["total"] == 0
-        and as_json(evaluate(workspace, "tuned"))["accuracy"] == 1
-    )
+    assert as_json(gallery.page(workspace, doubted))["total"] == 0
+    assert as_json(evaluate(workspace, "tuned"))["accuracy"] == 1
 
 
 def test_the_report_holds_its_pictures_and_keeps_text_as_text(workspace, redmark, tmp_path):
@@ -172,4 +169,7 @@ def test_the_report_holds_its_pictures_and_keeps_text_as_text(workspace, redmark
     )
     redmark("evaluate", "--run", "base", "--by", "g", "--report", "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "<script" not in page and "&lt;script&gt;" in page and "data:image/jpeg" in page and "src=" not in page
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert "data:image/jpeg" in page
+    assert "src=" not in page

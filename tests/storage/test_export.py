@@ -93,10 +93,8 @@ def test_the_request_is_the_verifiers_and_the_boxes_read_back(mixed, redmark, mo
 
     server, picture = mock_server(lambda body: completion(reply_of(row))), Picture.of(noise((2000, 1000)))
     [live] = load_verifier(f"openai:{model}").verify([Query(picture, "prompt 1", references=(picture,))])
-    assert (
-        server.requests[0]["messages"][0]["content"][-1] == row["prompt"][0]["content"][-1]
-        and live.bboxes == verdict.bboxes
-    )
+    assert server.requests[0]["messages"][0]["content"][-1] == row["prompt"][0]["content"][-1]
+    assert live.bboxes == verdict.bboxes
 
 
 def test_an_unknown_model_needs_a_convention(mixed, redmark):
@@ -143,7 +141,8 @@ def test_jsonl_is_a_lossless_round_trip(rows):
         exporting.export(first, "jsonl", Path(folder, "one"), Progress())
         assert not load(second, Path(folder, "one")).problems
         exporting.export(second, "jsonl", Path(folder, "two"), Progress())
-        assert tree(Path(folder, "one")) == tree(Path(folder, "two")) and records(first) == records(second)
+        assert tree(Path(folder, "one")) == tree(Path(folder, "two"))
+        assert records(first) == records(second)
         assert items(first)["i0"].stored_truth == items(second)["i0"].stored_truth
         again = load(first, Path(folder, "one", "items.jsonl"))
         assert (again.added, again.annotations, again.predictions) == (0, 0, 0)
@@ -162,7 +161,8 @@ def test_an_export_replaces_only_an_export_and_a_failed_one_changes_nothing(mixe
     before = tree(tmp_path / "out")
     mixed.images.path(items(mixed)["i1"].image).unlink()
     assert "redmark check" in redmark("export", "--format", "jsonl", "--out", "out", code=1).err
-    assert tree(tmp_path / "out") == before and not list(tmp_path.glob(".*.part"))
+    assert tree(tmp_path / "out") == before
+    assert not list(tmp_path.glob(".*.part"))
     (tmp_path / "out" / "thesis.tex").write_text("mine")
     assert "did not write" in redmark("export", "--format", "csv", "--out", "out", code=1).err
 
@@ -188,9 +188,8 @@ def test_the_split_keeps_a_picture_with_its_edits_and_is_stable(workspace, redma
         (32, 25),
     )
     after = sides()
-    assert before.items() <= after.items() and all(
-        after[f"a{i}"] == after[f"b{i}"] == after[f"c{i}"] for i in range(20)
-    )
+    assert before.items() <= after.items()
+    assert all(after[f"a{i}"] == after[f"b{i}"] == after[f"c{i}"] for i in range(20))
 
 
 def test_datasets_reads_m1_and_the_hub_folder(mixed, redmark, tmp_path):
@@ -273,7 +272,9 @@ def test_coco_and_label_studio_come_back_with_the_same_truths(mixed, redmark, tm
 def test_csv_cells_are_never_formulas(mixed, redmark, tmp_path):
     redmark("export", "--format", "csv", "--out", "out")
     rows = list(csv.DictReader((tmp_path / "out" / "summary.csv").read_text(encoding="utf-8-sig").splitlines()))
-    assert len(rows) == 6 and rows[2]["prompt"].startswith("'=cmd") and rows[0]["base p_false"] == "0.1"
+    assert len(rows) == 6
+    assert rows[2]["prompt"].startswith("'=cmd")
+    assert rows[0]["base p_false"] == "0.1"
 
 
 @pytest.mark.parametrize("name", ["coco", "label-studio", "jsonl"])
@@ -283,10 +284,8 @@ def test_importing_an_old_export_undoes_no_correction(workspace, redmark, name):
     pk = ann.answer(False, box(1, 1, 50, 50), shown_run="base", seconds=2)
     redmark("export", "--format", name, "--out", "old")
     ann.sync(saves=[{"id": "later", "item": pk, "answer": True}])
-    assert (
-        redmark("import", "old", "--json").json["annotations"] == 0
-        and items(workspace)["i0"].stored_truth["answer"] is True
-    )
+    assert redmark("import", "old", "--json").json["annotations"] == 0
+    assert items(workspace)["i0"].stored_truth["answer"] is True
 
 
 def test_another_verifiers_run_of_the_same_name_is_kept_apart(workspace, redmark, tmp_path):

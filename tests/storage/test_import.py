@@ -48,12 +48,11 @@ def test_importing_again_adds_only_what_is_new(any_workspace, tmp_path):
     rows[0]["predictions"] = [predicted(False), predicted(False, run="other")]
     report = load(ws, write_items(tmp_path / "in", [*rows, {"id": "i0", "prompt": "another prompt"}]))
     assert (report.added, report.annotations, report.predictions) == (1, 1, 1)
-    assert "belongs to another item" in report.notes[0] and "keeps the prediction" in report.notes[1]
-    assert (
-        ws.status().items == 2
-        and len(list(ws.images.folder.rglob("*.png"))) == 1
-        and items(ws)["i0"].stored_truth is None
-    )
+    assert "belongs to another item" in report.notes[0]
+    assert "keeps the prediction" in report.notes[1]
+    assert ws.status().items == 2
+    assert len(list(ws.images.folder.rglob("*.png"))) == 1
+    assert items(ws)["i0"].stored_truth is None
 
 
 def test_each_bad_row_is_reported_and_the_good_ones_arrive(workspace, folder):
@@ -78,9 +77,11 @@ def test_each_bad_row_is_reported_and_the_good_ones_arrive(workspace, folder):
     lines = [row if isinstance(row, str) else json.dumps(row) for row in (*bad.values(), good)]
     (folder / "items.jsonl").write_bytes("\n".join(lines).encode() + b'\n{"image": "a.png", "prompt": "caf\xe9"}')
     report = load(workspace, folder / "items.jsonl")
-    assert prompts(workspace) == {"a": "fine"} and report.refused == len(bad) + 1
+    assert prompts(workspace) == {"a": "fine"}
+    assert report.refused == len(bad) + 1
     for number, (problem, cause) in enumerate(zip(report.problems, bad, strict=False), 1):
-        assert problem.startswith(f"line {number}: ") and cause in problem
+        assert problem.startswith(f"line {number}: ")
+        assert cause in problem
     assert "not UTF-8" in report.problems[-1]
 
 
@@ -94,9 +95,8 @@ TABLE = 'File Name{0}Caption{0}Seed\r\na.png{0}"café, ""two""\ncats"{0}007\r\n\
 def test_a_table_as_spreadsheets_save_it(workspace, folder, text, encoding):
     (folder / "t.csv").write_bytes(text.encode(encoding))
     assert not load(workspace, folder / "t.csv").problems
-    assert prompts(workspace) == {"a": 'café, "two"\ncats', "b": "a dog"} and items(workspace)["a"].meta == {
-        "Seed": "007"
-    }
+    assert prompts(workspace) == {"a": 'café, "two"\ncats', "b": "a dog"}
+    assert items(workspace)["a"].meta == {"Seed": "007"}
 
 
 def test_an_ambiguous_table_names_its_cause(workspace, folder):
@@ -166,7 +166,8 @@ def test_nothing_in_a_zip_reaches_outside_it(workspace, folder, tmp_path):
         archive.writestr("items.jsonl", table)
         archive.writestr("../" * 12 + str(tmp_path / "escaped.txt"), "x")
     report = load(workspace, tmp_path / "in.zip")
-    assert (report.added, report.refused) == (0, 2) and not (tmp_path / "escaped.txt").exists()
+    assert (report.added, report.refused) == (0, 2)
+    assert not (tmp_path / "escaped.txt").exists()
 
 
 def test_a_zip_bomb_and_broken_files_are_refused(workspace, tmp_path):
@@ -190,7 +191,8 @@ def test_a_picture_is_never_taken_from_the_wrong_folder(workspace, folder, tmp_p
         noise(seed=ord(name)).save(tmp_path / "pictures" / name / "1.png")
     (folder / "t.csv").write_text("image,prompt\n1.png,either\nz/1.png,neither\nC:\\old\\y\\1.png,y\n")
     problems = load(workspace, folder / "t.csv", images=tmp_path / "pictures").problems
-    assert "could be x/1.png or y/1.png" in problems[0] and "no image file z/1.png" in problems[1]
+    assert "could be x/1.png or y/1.png" in problems[0]
+    assert "no image file z/1.png" in problems[1]
     assert workspace.images.load(items(workspace)["1"].image).tobytes() == noise(seed=ord("y")).tobytes()
 
 
@@ -208,7 +210,8 @@ def test_coco_with_captions_and_scores(workspace, folder):
         json.dumps({"images": images, "annotations": objects, "categories": [{"id": 5, "name": "extra"}]})
     )
     [problem], record = load(workspace, folder / "c.json").problems, records(workspace)["a"]
-    assert "640×480" in problem and record.prompt == "a cat"
+    assert "640×480" in problem
+    assert record.prompt == "a cat"
     assert record.annotations[0].bboxes == record.predictions[0].bboxes == [(10, 10, 30, 15)]
 
 
@@ -261,9 +264,8 @@ def test_real_embedded_prompts(workspace):
         "beautiful landscape scenery",
     ]
     found = list(prompts(workspace).values())
-    assert [prompt[: len(start)] for prompt, start in zip(found, starts, strict=True)] == starts and found[
-        :3
-    ] == starts[:3]
+    assert [prompt[: len(start)] for prompt, start in zip(found, starts, strict=True)] == starts
+    assert found[:3] == starts[:3]
 
 
 def test_viverbench_rows_and_responses(workspace, redmark, tmp_path):
@@ -336,7 +338,8 @@ def test_nulls_that_arrow_adds_mean_absent(workspace, folder):
     pq.write_table(pa.Table.from_pylist(rows), folder / "items.parquet")
     assert not load(workspace, folder / "items.parquet").problems
     [failing], [passing] = (record.annotations for record in records(workspace).values())
-    assert [region.note for region in failing.boxes] == ["torn", ""] and passing.annotator == "imported"
+    assert [region.note for region in failing.boxes] == ["torn", ""]
+    assert passing.annotator == "imported"
 
 
 def test_a_json_list_named_jsonl_is_told_apart(workspace, folder):

@@ -40,7 +40,9 @@ def test_eight_annotators_in_two_servers_get_eight_items_and_finish_each_once(ws
         team = [Annotator((ws, second)[i % 2], f"a{i}", depth=4) for i in range(8)]
         assert len(set(pool.map(lambda one: one.card["id"], team))) == 8
         done = [item for ids in pool.map(drain, team) for item in ids]
-    assert sorted(done) == sorted(items(ws)) and ws.status().annotations == 60 and ws.tallies()["done"] == 60
+    assert sorted(done) == sorted(items(ws))
+    assert ws.status().annotations == 60
+    assert ws.tallies()["done"] == 60
 
 
 def test_prefetching_leaves_a_short_queue_for_the_rest_of_the_team(ws):
@@ -58,11 +60,13 @@ def test_one_person_in_several_windows_gets_different_items(ws):
 def test_a_lease_expires_and_a_late_save_still_lands(ws, monkeypatch):
     fill(ws, [{}] * 2)
     slow, other, now = Annotator(ws, "slow", depth=2), Annotator(ws, "other"), time.time()
-    assert slow.card and other.card is None
+    assert slow.card
+    assert other.card is None
     monkeypatch.setattr(queue.time, "time", lambda: now + 601)
     assert other.card["id"] == "i0"
     late = {"id": "late", "item": slow.held[0], "answer": True}
-    assert slow.sync()["holding"] == [2] and slow.sync(saves=[late])["saved"] == ["late"]
+    assert slow.sync()["holding"] == [2]
+    assert slow.sync(saves=[late])["saved"] == ["late"]
 
 
 def test_items_sent_again_after_a_lost_reply_are_still_leased(ws):
@@ -81,7 +85,8 @@ def test_a_closed_page_frees_its_items_and_a_reload_keeps_its_place_and_draft(ws
     assert Annotator(ws, "bob").card["id"] == "i0"
     again = Annotator(ws, "ann")
     again.sync(opening=True)
-    assert again.card["id"] == "i1" and again.card["draft"]["boxes"][0]["bbox"] == A["bbox"]
+    assert again.card["id"] == "i1"
+    assert again.card["draft"]["boxes"][0]["bbox"] == A["bbox"]
     again.answer()
     assert desk.read_cards(ws, "ann", [2])[0].draft is None
 
@@ -97,7 +102,8 @@ def test_a_retried_save_lands_once_and_a_bad_one_fails_alone(ws):
     ]
     for _ in range(2):
         reply = Annotator(ws, "ann").sync(saves=saves)
-        assert reply["saved"] == ["good"] and len(reply["refused"]) == 4
+        assert reply["saved"] == ["good"]
+        assert len(reply["refused"]) == 4
     assert ws.status().annotations == 1
 
 
@@ -106,7 +112,8 @@ def test_origins_and_the_shown_prediction_are_recorded(ws):
     moved = box(205, 150, 305, 250, origin="kept")
     Annotator(ws, "ann").answer(False, A | {"origin": "kept"}, moved, box(1, 1, 9, 9), shown_run="base")
     [revision] = records(ws)["i0"].annotations
-    assert [region.origin for region in revision.boxes] == ["kept", "changed", "drawn"] and revision.shown_run == "base"
+    assert [region.origin for region in revision.boxes] == ["kept", "changed", "drawn"]
+    assert revision.shown_run == "base"
 
 
 def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws):
@@ -118,7 +125,8 @@ def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws)
     for answer in ([False, box(12, 10, 110, 110)], [False, B], [True]):
         bob.answer(*answer)
     bob.answer(None, kind="skip", comment="blurry")
-    assert "secret" not in json.dumps(bob.cards) and cid.card is None
+    assert "secret" not in json.dumps(bob.cards)
+    assert cid.card is None
 
     truths = [
         item.truth and (item.stored_truth["answer"], [b["bbox"] for b in item.stored_truth.get("boxes", [])])
@@ -130,13 +138,11 @@ def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws)
 
     report = as_json(team_report(ws))
     assert (report["shared_items"], report["verdict_alpha"], report["box_f1"]) == (3, 0, 0.5)
-    assert report["annotators"]["bob"]["skips"] == 1 and report["annotators"]["ann"]["peers"]["share"] == pytest.approx(
-        1 / 3
-    )
+    assert report["annotators"]["bob"]["skips"] == 1
+    assert report["annotators"]["ann"]["peers"]["share"] == pytest.approx(1 / 3)
     settle(ws, 3, False, B)
-    assert (
-        items(ws)["i2"].stored_truth["boxes"][0]["bbox"] == B["bbox"] and review.worklist(ws, "attention").waiting == 2
-    )
+    assert items(ws)["i2"].stored_truth["boxes"][0]["bbox"] == B["bbox"]
+    assert review.worklist(ws, "attention").waiting == 2
     ws.configure(overlap=3)
     assert drain(cid) == ["i0", "i1", "i3"]
 
@@ -145,12 +151,15 @@ def test_an_answer_that_is_sent_back_is_withdrawn_and_comes_first(ws):
     fill(ws, [{}] * 3)
     ann = Annotator(ws, "ann")
     review.send_back(ws, "rev", ann.answer(), "ann", "Look at the hands")
-    assert items(ws)["i0"].stored_truth is None and Annotator(ws, "bob").card["id"] == "i2"
+    assert items(ws)["i0"].stored_truth is None
+    assert Annotator(ws, "bob").card["id"] == "i2"
     ann.answer()
-    assert ann.card["id"] == "i0" and ann.card["revisions"][-1]["comment"] == "Look at the hands"
+    assert ann.card["id"] == "i0"
+    assert ann.card["revisions"][-1]["comment"] == "Look at the hands"
     ann.answer(False, A)
     assert [revision.kind for revision in records(ws)["i0"].annotations] == ["answer", "returned", "answer"]
-    assert items(ws)["i0"].stored_truth["answer"] is False and ann.card is None
+    assert items(ws)["i0"].stored_truth["answer"] is False
+    assert ann.card is None
 
 
 def test_gold_items_look_like_any_other_and_score_the_annotator(ws):
@@ -160,8 +169,11 @@ def test_gold_items_look_like_any_other_and_score_the_annotator(ws):
     ann = Annotator(ws, "ann")
     gold = ann.card
     ann.answer(True)
-    assert gold["id"] == "i0" and gold.keys() == ann.card.keys() and not gold["revisions"]
-    assert drain(ann) == ["i1", "i2"] and items(ws)["i0"].stored_truth["answer"] is False
+    assert gold["id"] == "i0"
+    assert gold.keys() == ann.card.keys()
+    assert not gold["revisions"]
+    assert drain(ann) == ["i1", "i2"]
+    assert items(ws)["i0"].stored_truth["answer"] is False
     assert as_json(team_report(ws))["annotators"]["ann"]["gold"] == {"n": 1, "share": 0}
 
 
@@ -173,12 +185,14 @@ def test_blind_items_never_reveal_their_prediction(ws):
         assert card["blind"] == (card["prediction"] is None)
         ann.answer(True) if card["blind"] else ann.answer(False, A, shown_run="base")
     sway = as_json(team_report(ws))["sway"]
-    assert 5 < sway["blind"]["verdict"]["n"] < 25 and (
+    assert 5 < sway["blind"]["verdict"]["n"] < 25
+    assert (
         sway["blind"]["verdict"]["share"],
         sway["shown"]["verdict"]["share"],
     ) == (0, 1)
     filtered = Annotator(ws, "rev", depth=16, predicted="fail", finished=True)
-    assert filtered.card and not any(card["blind"] for card in filtered.cards.values())
+    assert filtered.card
+    assert not any(card["blind"] for card in filtered.cards.values())
 
 
 def test_orders_and_filters(ws):
@@ -194,12 +208,14 @@ def test_orders_and_filters(ws):
         return found
 
     assert ids(order="uncertain") == ["i2", "i3", "i0", "i1"]
-    assert ids(12, order="random") != ids(12) and sorted(ids(12, order="random")) == sorted(ids(12))
-    assert (
-        ids(predicted="fail") == ["i0"] and ids(predicted="pass") == ["i2", "i3"] and ids(1, predicted="none") == ["i1"]
-    )
+    assert ids(12, order="random") != ids(12)
+    assert sorted(ids(12, order="random")) == sorted(ids(12))
+    assert ids(predicted="fail") == ["i0"]
+    assert ids(predicted="pass") == ["i2", "i3"]
+    assert ids(1, predicted="none") == ["i1"]
     assert ids(search="0% cat_") == ids(search="seed=7 odd=true") == ids(search="#hard") == ids(search="i3") == ["i3"]
-    assert ids(search="%") == ["i3"] and ids(search="'; drop table items; --") == []
+    assert ids(search="%") == ["i3"]
+    assert ids(search="'; drop table items; --") == []
 
 
 def test_uncertainty_order_serves_items_with_no_predictions_and_the_desks_items_are_predicted_first(ws):
@@ -217,24 +233,22 @@ def test_an_item_sent_to_the_queue_is_asked_again_even_of_the_same_person(ws):
     ann = Annotator(ws, "ann")
     assert ann.card is None
     review.send_to_queue(ws, EVERYTHING)
-    assert drain(ann) == ["i0"] and ws.tallies()["open"] == 0
+    assert drain(ann) == ["i0"]
+    assert ws.tallies()["open"] == 0
 
 
 def test_a_later_skip_leaves_the_answer_standing(ws):
     fill(ws, [{"annotations": [said(False, A), said(None, kind="skip")]}])
-    assert (
-        items(ws)["i0"].stored_truth["answer"] is False
-        and review.worklist(ws, "attention").items[0].attention == "skipped"
-    )
+    assert items(ws)["i0"].stored_truth["answer"] is False
+    assert review.worklist(ws, "attention").items[0].attention == "skipped"
 
 
 def test_an_imported_gold_item_keeps_its_truth_and_two_settings_change_together(ws):
     fill(ws, [{"gold": True, "annotations": [said(False, A)]}, {}, {"annotations": [said(True)]}])
     ws.configure(gold_share=1, overlap=2, shown_run="base")
     assert drain(Annotator(ws, "bob")) == ["i0", "i1", "i2"]
-    assert items(ws)["i0"].stored_truth["answer"] is False and as_json(team_report(ws))["annotators"]["bob"][
-        "gold"
-    ] == {
+    assert items(ws)["i0"].stored_truth["answer"] is False
+    assert as_json(team_report(ws))["annotators"]["bob"]["gold"] == {
         "n": 1,
         "share": 0,
     }

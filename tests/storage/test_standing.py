@@ -39,4 +39,5 @@ def test_the_quick_refreshes_leave_what_a_full_one_would(any_workspace):
         change()
         quick = items(workspace), workspace.tallies()
         standing.refresh_all(workspace.database, every)
-        assert quick == (items(workspace), workspace.tallies()) and quick[0] != before
+        assert quick == (items(workspace), workspace.tallies())
+        assert quick[0] != before

@@ -23,7 +23,8 @@ from tests.support.data import Annotator, box, fill, items, load, predicted, rec
 def test_the_migrations_give_the_schema(any_workspace):
     with any_workspace.read() as connection:
         context = MigrationContext.configure(connection, opts={"compare_type": False})
-        assert context.get_current_revision() == tables.REVISION and compare_metadata(context, tables.metadata) == []
+        assert context.get_current_revision() == tables.REVISION
+        assert compare_metadata(context, tables.metadata) == []
 
 
 def test_a_newer_or_damaged_workspace_is_refused_untouched(workspace, redmark):
@@ -31,9 +32,11 @@ def test_a_newer_or_damaged_workspace_is_refused_untouched(workspace, redmark):
     with closing(sqlite3.connect(path := workspace.folder / DATABASE_FILE)) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     before = path.read_bytes()
-    assert "newer release" in redmark("status", code=1).err and path.read_bytes() == before
+    assert "newer release" in redmark("status", code=1).err
+    assert path.read_bytes() == before
     path.write_bytes(b"junk" * 1000)
-    assert "not a database" in redmark("status", code=1).err and path.read_bytes() == b"junk" * 1000
+    assert "not a database" in redmark("status", code=1).err
+    assert path.read_bytes() == b"junk" * 1000
 
 
 def test_a_kill_in_the_middle_of_a_migration_leaves_a_workspace_that_opens(tmp_path):
@@ -70,11 +73,14 @@ def test_an_interrupted_import_loses_nothing_and_can_be_finished(workspace, tmp_
             servers.wait_for(lambda: workspace.tallies()["done"] > 1)
             process.kill()
         errors = process.communicate()[1]
-    assert process.returncode and (fault == "kill" or errors.startswith("The database cannot be used"))
+    assert process.returncode
+    assert fault == "kill" or errors.startswith("The database cannot be used")
     status = workspace.status()
-    assert 1 <= status.items == status.annotations < 8001 and upkeep.check(workspace, Progress()).ok
+    assert 1 <= status.items == status.annotations < 8001
+    assert upkeep.check(workspace, Progress()).ok
     load(workspace, path)
-    assert workspace.status().annotations == 8001 and records(workspace)["mine"].annotations
+    assert workspace.status().annotations == 8001
+    assert records(workspace)["mine"].annotations
 
 
 def test_an_import_four_annotators_an_export_and_a_backup_at_once(any_workspace, tmp_path):
@@ -90,7 +96,8 @@ def test_an_import_four_annotators_an_export_and_a_backup_at_once(any_workspace,
         assert all(job.result() for job in jobs)
     assert (ws.status().items, ws.status().annotations) == (2101, 81)
     with Workspace(tmp_path / "backup") as copy:
-        assert upkeep.check(copy, Progress()).ok and copy.tallies()["done"] == backed_up.annotations >= 1
+        assert upkeep.check(copy, Progress()).ok
+        assert copy.tallies()["done"] == backed_up.annotations >= 1
         assert accounts.log_in(copy, "ann", "long enough")
 
 
@@ -102,8 +109,10 @@ def test_a_backup_restores_into_either_database(any_workspace, tmp_path):
         expected = records(old)
     shutil.rmtree(tmp_path / "old")
     upkeep.restore(tmp_path / "backup", any_workspace, Progress())
-    assert records(any_workspace) == expected and any_workspace.settings().overlap == 3
-    assert Annotator(any_workspace, "bob").answer() == 1 and upkeep.check(any_workspace, Progress()).ok
+    assert records(any_workspace) == expected
+    assert any_workspace.settings().overlap == 3
+    assert Annotator(any_workspace, "bob").answer() == 1
+    assert upkeep.check(any_workspace, Progress()).ok
     with pytest.raises(Exception, match="not empty"):
         upkeep.restore(tmp_path / "backup", any_workspace, Progress())
 
@@ -115,7 +124,8 @@ def test_check_finds_missing_and_damaged_images_and_an_import_mends_them(workspa
     gone.unlink()
     spoilt.write_bytes(spoilt.read_bytes()[:-1] + b"?")
     result = redmark("check", "--json", code=1).json
-    assert (result["missing"], result["damaged"]) == ([gone.name], [spoilt.name]) and '"i0"' in result["problems"][0]
+    assert (result["missing"], result["damaged"]) == ([gone.name], [spoilt.name])
+    assert '"i0"' in result["problems"][0]
     redmark("import", path)
     redmark("check")
 
@@ -127,10 +137,8 @@ def test_a_workspace_can_be_moved_and_its_items_and_runs_archived(workspace, red
     )
     redmark("archive", "i0")
     redmark("archive", "--run", "base")
-    assert (
-        redmark("evaluate", "--run", "base", "--json").json["n"] == 1
-        and Annotator(workspace, "ann").card["prediction"] is None
-    )
+    assert redmark("evaluate", "--run", "base", "--json").json["n"] == 1
+    assert Annotator(workspace, "ann").card["prediction"] is None
     assert redmark("status", "--json").json.items() >= {"items": 2, "archived": 1, "runs": {}}.items()
     workspace.close()
     shutil.move(workspace.folder, tmp_path / "moved")

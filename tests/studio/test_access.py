@@ -79,7 +79,8 @@ def test_every_gradio_event_refuses_an_annotator(team):
         for line in client.get("/gradio_api/queue/data?session_hash=all", timeout=60).text.splitlines()
         if "process_completed" in line
     ]
-    assert len(results) == len(events) and all("That needs the" in result["output"]["error"] for result in results)
+    assert len(results) == len(events)
+    assert all("That needs the" in result["output"]["error"] for result in results)
 
 
 def test_the_http_api_with_gradio_client(team, workspace, tmp_path):
@@ -102,7 +103,8 @@ def test_the_http_api_with_gradio_client(team, workspace, tmp_path):
         30,
     ]
     final, trace = reviewer.predict(image=handle_file(picture), prompt="a cat", rounds=2, api_name="/refine")
-    assert trace["passed"] and Path(final).read_bytes().startswith(b"\x89PNG")
+    assert trace["passed"]
+    assert Path(final).read_bytes().startswith(b"\x89PNG")
     assert "train.jsonl" in zipfile.ZipFile(admin.predict(format="sft", api_name="/export")).namelist()
     with pytest.raises(AppError, match="needs the admin role"):
         reviewer.predict(format="jsonl", api_name="/export")
@@ -137,11 +139,9 @@ def test_passwords_are_hashed_guessing_is_slowed_and_a_change_signs_out(team, wo
     monkeypatch.setattr(access, "_FRESH_SECONDS", 0)
     client = logged_in(team, "reviewer")
     stored = b"".join(path.read_bytes() for path in workspace.folder.glob("redmark.db*"))
-    assert (
-        b"$argon2id$" in stored
-        and PASSWORD.encode() not in stored
-        and next(iter(client.cookies.values())).encode() not in stored
-    )
+    assert b"$argon2id$" in stored
+    assert PASSWORD.encode() not in stored
+    assert next(iter(client.cookies.values())).encode() not in stored
     accounts.change_user(workspace, "reviewer", password="another one")
     assert client.get("/redmark/me").status_code == 401
     with ThreadPoolExecutor(2) as pool:
@@ -203,7 +203,8 @@ def test_demo_visitors_are_kept_apart_limited_and_forgotten(serve, tmp_path, mon
         one.predict(image=handle_file(picture), prompt="x", api_name="/verify")
     folders = [workspace.folder for workspace, _ in studio.access.demo._visits.values()]
     monkeypatch.setattr(demo, "IDLE_SECONDS", -1)
-    assert httpx.get(image, cookies=one.cookies).status_code == 401 and not any(folder.exists() for folder in folders)
+    assert httpx.get(image, cookies=one.cookies).status_code == 401
+    assert not any(folder.exists() for folder in folders)
 
 
 def test_a_demo_visitor_cannot_fill_the_disk_or_the_queue(serve, tmp_path, monkeypatch):

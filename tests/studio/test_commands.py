@@ -52,17 +52,14 @@ def test_refine_with_a_box_and_real_models(redmark, real_models, tmp_path):
     ]
     assert "cannot add" in redmark(*start, "add", code=1).err
     trace = redmark(*start, "delete", "--json").json
-    assert (
-        trace == json.loads((tmp_path / "out" / "trace.json").read_text())
-        and trace["passed"]
-        and len(trace["steps"]) == 2
-    )
+    assert trace == json.loads((tmp_path / "out" / "trace.json").read_text())
+    assert trace["passed"]
+    assert len(trace["steps"]) == 2
     changed = (np.asarray(Image.open(tmp_path / "out" / "final.png")) != np.asarray(Image.open(COFFEE))).any(-1)
-    assert (
-        trace["steps"][1]["edits"][0]["region"] == [312, 52, 438, 341]
-        and changed[52:341, 312:438].sum() == changed.sum() > 0
-    )
-    assert Image.open(tmp_path / "out" / "steps.gif").n_frames == 2 and not (tmp_path / "workspace").exists()
+    assert trace["steps"][1]["edits"][0]["region"] == [312, 52, 438, 341]
+    assert changed[52:341, 312:438].sum() == changed.sum() > 0
+    assert Image.open(tmp_path / "out" / "steps.gif").n_frames == 2
+    assert not (tmp_path / "workspace").exists()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +80,9 @@ def test_refine_with_a_box_and_real_models(redmark, real_models, tmp_path):
 def test_bad_input_gets_one_sentence(redmark, tmp_path, arguments, cause):
     (tmp_path / "notes.pdf").write_text("%PDF")
     result = redmark(*arguments, "--json", code=1)
-    assert cause in result.err and result.err.count("\n") == 1 and result.json == {"error": result.err.strip()}
+    assert cause in result.err
+    assert result.err.count("\n") == 1
+    assert result.json == {"error": result.err.strip()}
 
 
 def test_status_loads_no_heavy_library(workspace):
@@ -97,9 +96,8 @@ def test_status_loads_no_heavy_library(workspace):
         text=True,
         check=True,
     )
-    assert "sqlalchemy" in run.stdout.split() and not {"torch", "gradio", "transformers", "alembic", "numpy"} & set(
-        run.stdout.split()
-    )
+    assert "sqlalchemy" in run.stdout.split()
+    assert not {"torch", "gradio", "transformers", "alembic", "numpy"} & set(run.stdout.split())
 
 
 def test_bulk_refining_resumes_and_a_referee_finds_the_harm(workspace, tmp_path):
@@ -124,8 +122,7 @@ def test_bulk_refining_resumes_and_a_referee_finds_the_harm(workspace, tmp_path)
     assert len(generator.jobs) == 4 + 1  # only the stage that the stop cut short is done again
     report = report.model_dump()
     assert report.items() >= {"n": 3, "fixed": 1, "harmed": 1, "unchanged": 1, "rounds": 4, "rounds_wasted": 2}.items()
-    assert report["by_label"]["extra"]["n"] == 3 and report["pass_rate_by_round"] == pytest.approx([1 / 3] * 3)
-    assert (
-        len(list((tmp_path / "out").glob("*/final.png"))) == 3
-        and "<polyline" in (tmp_path / "out" / "pass_rate.svg").read_text()
-    )
+    assert report["by_label"]["extra"]["n"] == 3
+    assert report["pass_rate_by_round"] == pytest.approx([1 / 3] * 3)
+    assert len(list((tmp_path / "out").glob("*/final.png"))) == 3
+    assert "<polyline" in (tmp_path / "out" / "pass_rate.svg").read_text()

@@ -39,7 +39,9 @@ def test_the_api_example(serve, workspace, tmp_path, monkeypatch):
     noise().save("cup.png")
     [example], results = blocks(ROOT / "docs" / "deploying.md", "python"), {}
     exec(example.replace("http://127.0.0.1:7860", serve().url), results)
-    assert results["report"]["added"] == 1 and results["trace"]["passed"] and results["zip_path"].endswith(".zip")
+    assert results["report"]["added"] == 1
+    assert results["trace"]["passed"]
+    assert results["zip_path"].endswith(".zip")
 
 
 def test_links_lead_somewhere():

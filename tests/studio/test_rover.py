@@ -121,22 +121,14 @@ def test_the_authors_file_with_its_zeros_for_errors(redmark, tmp_path):
         {"reasoning_visual_score": 3, "reasoning_process_score": 5},
     )
     report = redmark("rover", "report", "a.jsonl", "--against", "b.jsonl", "--json").json
-    assert (
-        report["overall"] == {"RP": 0, "RV": 62.5, "RA": None, "VC": None, "IQ": 50, "AVG": 43.75}
-        and report["missing"]["IQ"] == 2
-    )
-    assert (
-        list(report["dimensions"]) == ["common_sense", "logic", "science"]
-        and report["reasoning_types"]["mathematical"]["AVG"] == 0
-    )
-    assert (
-        list(report["reasoning_gain"]) == ["RV", "VC", "IQ"]
-        and report["reasoning_gain"]["RV"].items() >= {"n": 2, "gain": 12.5, "helped": 1, "hurt": 1}.items()
-    )
-    assert (
-        "62.5" in redmark("rover", "report", "a.jsonl", "--against", "b.jsonl").out
-        and not (tmp_path / "workspace").exists()
-    )
+    assert report["overall"] == {"RP": 0, "RV": 62.5, "RA": None, "VC": None, "IQ": 50, "AVG": 43.75}
+    assert report["missing"]["IQ"] == 2
+    assert list(report["dimensions"]) == ["common_sense", "logic", "science"]
+    assert report["reasoning_types"]["mathematical"]["AVG"] == 0
+    assert list(report["reasoning_gain"]) == ["RV", "VC", "IQ"]
+    assert report["reasoning_gain"]["RV"].items() >= {"n": 2, "gain": 12.5, "helped": 1, "hurt": 1}.items()
+    assert "62.5" in redmark("rover", "report", "a.jsonl", "--against", "b.jsonl").out
+    assert not (tmp_path / "workspace").exists()
 
 
 def test_imported_outputs_are_judged_resumably_and_sent_on(tasks, workspace, redmark, mock_server, tmp_path):
@@ -163,9 +155,8 @@ def test_imported_outputs_are_judged_resumably_and_sent_on(tasks, workspace, red
         (2, False, False),
         (1, False, False),
     ]  # RP, RV, RA, VC, IQ
-    assert [count for count, _, _ in seen[5:]] == [3, 2, 1, 4, 3, 0] and "time that passes" in parts(
-        server.requests[0]
-    )[1]
+    assert [count for count, _, _ in seen[5:]] == [3, 2, 1, 4, 3, 0]
+    assert "time that passes" in parts(server.requests[0])[1]
 
     server.respond = lambda body: completion('{"score": 5, "reason": "fine"}')
     assert (
@@ -175,13 +166,12 @@ def test_imported_outputs_are_judged_resumably_and_sent_on(tasks, workspace, red
     from_file, stored = (
         redmark("rover", "report", *source, "--json").json for source in (["m.jsonl"], ["--run", "bagel"])
     )
-    assert (
-        from_file.items() <= stored.items()
-        and stored["overall"]["AVG"] == 20
-        and stored["text"]["dimensions"]["visual_perception"]["ACC"] == 0
-    )
+    assert from_file.items() <= stored.items()
+    assert stored["overall"]["AVG"] == 20
+    assert stored["text"]["dimensions"]["visual_perception"]["ACC"] == 0
     changed = [row["result"].get("changed_pixels") for row in read_lines(tmp_path / "m.jsonl")]
-    assert changed[0] == 0 and changed[1] > 0.9
+    assert changed[0] == 0
+    assert changed[1] > 0.9
 
     assert len(redmark("rover", "send", "--run", "bagel", "--json").json["items"]) == 3
     card = Annotator(workspace, "ann").card
@@ -204,14 +194,11 @@ def test_every_mode(tasks, workspace, mock_server):
         (False, True, "B"),
         (True, True, "B"),
     ]
-    assert (
-        outputs["repair"].image != outputs["reason"].image
-        and generator.jobs[0].text == "do science_temporal"
-        and "a short candle" in generator.jobs[1].text
-    )
-    assert parts(server.requests[-1])[0] == 3 and "THE TARGET" not in json.dumps(server.requests) + str(
-        [job.text for job in generator.jobs]
-    )
+    assert outputs["repair"].image != outputs["reason"].image
+    assert generator.jobs[0].text == "do science_temporal"
+    assert "a short candle" in generator.jobs[1].text
+    assert parts(server.requests[-1])[0] == 3
+    assert "THE TARGET" not in json.dumps(server.requests) + str([job.text for job in generator.jobs])
     assert running.produce(workspace, host, "direct", "direct", None, Progress())["produced"] == 1
 
 

@@ -63,10 +63,8 @@ def test_sft_teaches_the_format_and_rl_then_raises_the_reward(workspace, redmark
         "--json",
     ).json
     losses = curve("sft", "loss")
-    assert (
-        losses[-1] < losses[0] / 10
-        and sft["before"]["no_answer"] == sft["held_out"] == sft["after"]["n"] > 0 == sft["after"]["no_answer"]
-    )
+    assert losses[-1] < losses[0] / 10
+    assert sft["before"]["no_answer"] == sft["held_out"] == sft["after"]["n"] > 0 == sft["after"]["no_answer"]
     redmark("verify", "--run", "all", "--verifier", "sft", "--max-tokens", 30)
     assert (
         redmark("evaluate", "--run", "all", "--json").json.items()
@@ -102,9 +100,11 @@ def test_sft_teaches_the_format_and_rl_then_raises_the_reward(workspace, redmark
         "judge-only",
     )
     rewards = curve("rl", "judge")
-    assert fmean(rewards[-10:]) > fmean(rewards[:5]) + 0.15 and max(curve("rl", "groups_with_advantage")) == 1
+    assert fmean(rewards[-10:]) > fmean(rewards[:5]) + 0.15
+    assert max(curve("rl", "groups_with_advantage")) == 1
     card = json.loads(Path("rl/redmark.json").read_text())
-    assert card["wording"]["task"] == "$prompt" and len(card["training_images"]) == sft["trained_on"] + 1
+    assert card["wording"]["task"] == "$prompt"
+    assert len(card["training_images"]) == sft["trained_on"] + 1
 
 
 @pytest.mark.parametrize("method", ["sft", "rl"])
@@ -134,7 +134,8 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     assert sum(pictures) == 4
     monkeypatch.setattr("redmark.models.training.trainers.SparingGrpo", trl.GRPOTrainer)
     redmark(*shared, "--out", "stock", "--no-cache-features")
-    assert sum(pictures) >= 4 + 12 and curve("cached", "loss") == pytest.approx(curve("stock", "loss"), abs=1e-4)
+    assert sum(pictures) >= 4 + 12
+    assert curve("cached", "loss") == pytest.approx(curve("stock", "loss"), abs=1e-4)
     assert method == "sft" or 0.5 in curve("cached", "groups_with_advantage")
     ours, stock = (load_file(f"{name}/adapter_model.safetensors") for name in ("cached", "stock"))
     torch.testing.assert_close(ours, stock, rtol=0, atol=2e-6)
@@ -142,7 +143,8 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     assert method == "sft" or {"format", "judge", "grounding"} <= {
         name for step in training.read_metrics(Path("cached")) for name in step
     }
-    assert load_verifier("cached").trained_on and not any(
+    assert load_verifier("cached").trained_on
+    assert not any(
         "visual" in name for name in json.loads(Path("cached/adapter_config.json").read_text())["target_modules"]
     )
 
@@ -200,7 +202,8 @@ def test_two_processes_under_accelerate_launch(workspace, redmark, start, tmp_pa
         check=False,
     )
     assert run.returncode == 0, run.stderr[-3000:]
-    assert run.stdout.count('"trained_on": 16') == 1 and len(curve("two", "loss")) == (4 if method == "sft" else 2)
+    assert run.stdout.count('"trained_on": 16') == 1
+    assert len(curve("two", "loss")) == (4 if method == "sft" else 2)
     assert load_verifier("two").trained_on
 
 
@@ -210,10 +213,8 @@ def test_a_job_that_cannot_fit_or_has_no_data_is_refused(workspace, redmark, sta
         "qwen3_vl", text={"hidden_size": 16384, "intermediate_size": 65536, "num_hidden_layers": 100}
     )
     config.save_pretrained(tmp_path / "huge")
-    assert (
-        "needs at least" in redmark("train", "sft", "--model", "huge", "--out", "o", code=1).err
-        and not (tmp_path / "o").exists()
-    )
+    assert "needs at least" in redmark("train", "sft", "--model", "huge", "--out", "o", code=1).err
+    assert not (tmp_path / "o").exists()
 
 
 def test_synthesis_from_a_real_photo(workspace, cpu_models, tmp_path):

@@ -38,7 +38,8 @@ def test_several_workers_share_a_run(any_workspace):
     assert sorted(query.prompt for worker in workers for query in worker.seen) == sorted(
         item.prompt for item in items(any_workspace).values()
     )
-    assert all(result.predicted for result in results) and any_workspace.status().runs == {"r": 90}
+    assert all(result.predicted for result in results)
+    assert any_workspace.status().runs == {"r": 90}
 
 
 def test_a_killed_run_resumes_with_its_own_settings(workspace, redmark, mock_server, monkeypatch):
@@ -96,7 +97,9 @@ def test_a_cancel_from_elsewhere_stops_the_worker_and_keeps_its_work(workspace):
     with pytest.raises(Stopped):
         run(workspace, ScriptedVerifier(slowly), progress)
     done = workspace.status().runs["r"]
-    assert 4 <= done < 400 and "of 400" in str(progress) and "left" in str(progress)
+    assert 4 <= done < 400
+    assert "of 400" in str(progress)
+    assert "left" in str(progress)
     assert run(workspace, ScriptedVerifier(PASSES)).predicted == 400 - done
 
 
@@ -110,11 +113,10 @@ def test_the_wording_is_saved_with_the_run_and_the_key_with_nothing(
     result = redmark("verify", "--run", "r", *SPEC, "--wording", "w.toml", code=1)
     redmark("export", "--format", "jsonl", "--out", "out")
     assert server.requests[0]["messages"][0]["content"][-1]["text"].startswith("Passt das Bild zu prompt 0?")
-    assert "Passt das Bild" in (tmp_path / "out" / "manifest.json").read_text() and "cannot do that" in result.err
-    assert (
-        not any(b"sk-not" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-        and "sk-not" not in result.err
-    )
+    assert "Passt das Bild" in (tmp_path / "out" / "manifest.json").read_text()
+    assert "cannot do that" in result.err
+    assert not any(b"sk-not" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert "sk-not" not in result.err
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,8 @@ def test_the_wording_is_saved_with_the_run_and_the_key_with_nothing(
 def test_a_model_that_will_not_load_gets_one_sentence(workspace, redmark, spec, cause):
     fill(workspace, [{}])
     error = redmark("verify", "--run", "r", "--verifier", spec, code=1).err
-    assert cause in error.splitlines()[-1] and workspace.status().runs == {}
+    assert cause in error.splitlines()[-1]
+    assert workspace.status().runs == {}
 
 
 def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(workspace, monkeypatch):
@@ -142,11 +145,14 @@ def test_the_desk_gets_predictions_after_an_error_and_after_its_run_is_archived(
     runs.archive_run(workspace, "desk:scripted", True)
     servers.wait_for(lambda: items(workspace)["i0"].shown_run_pk)
     background.close()
-    assert len(verifier.seen) == 3 and workspace.status().runs == {"desk:scripted-2": 1}
+    assert len(verifier.seen) == 3
+    assert workspace.status().runs == {"desk:scripted-2": 1}
 
 
 def test_a_run_gives_up_on_a_server_that_always_fails_and_keeps_the_failures(workspace, redmark, mock_server):
     fill(workspace, [{}] * 200)
     server = mock_server(lambda body: (422, {"error": {"message": "no thanks"}}))
     ran = redmark("verify", "--run", "r", "--verifier", "openai:qwen3-vl", "--concurrency", 2, code=1)
-    assert "32 failures in a row" in ran.err and 32 <= workspace.status().runs["r"] < 50 and server.requests
+    assert "32 failures in a row" in ran.err
+    assert 32 <= workspace.status().runs["r"] < 50
+    assert server.requests

@@ -46,7 +46,9 @@ def test_every_pipeline_repairs_a_corner_and_draws_from_a_prompt(tmp_path, monke
     result = finish(loop)
     assert loop.trace.passed, loop.trace.steps[-1].note
     changed = np.argwhere((np.asarray(result) != np.asarray(image)).any(-1))
-    assert result.size == (427, 640) and changed.min(0).tolist() == [627, 408] and changed.max(0).tolist() == [639, 426]
+    assert result.size == (427, 640)
+    assert changed.min(0).tolist() == [627, 408]
+    assert changed.max(0).tolist() == [639, 426]
 
     [call] = calls
     assert (
@@ -54,7 +56,8 @@ def test_every_pipeline_repairs_a_corner_and_draws_from_a_prompt(tmp_path, monke
         if name in INSTRUCTED
         else "spoon" not in call["prompt"]
     )
-    assert call["strength"] == 1 and call["image"].size == call["mask_image"].size == (128, 128)
+    assert call["strength"] == 1
+    assert call["image"].size == call["mask_image"].size == (128, 128)
     assert (call.get("negative_prompt") is not None) == (name == "qwen-edit")
     if name != "qwen-edit":  # which would spend another minute at its fixed size, on the path that "fill" covers
         assert generator.create("a cup", 0, Progress()).size == (128, 128)
@@ -81,7 +84,8 @@ def test_klein_is_seeded_takes_four_steps_and_stops_inside_a_call(tmp_path, monk
     generator.pipeline.transformer.register_forward_hook(on_step)
     with pytest.raises(Stopped):
         loop.advance()
-    assert steps == [(0, 0), (1, 4)] and (loop.trace.stage, len(loop.trace.steps)) == ("regenerate", 1)
+    assert steps == [(0, 0), (1, 4)]
+    assert (loop.trace.stage, len(loop.trace.steps)) == ("regenerate", 1)
 
 
 def test_a_safety_flag_fails_the_step(tmp_path, monkeypatch):
@@ -89,7 +93,8 @@ def test_a_safety_flag_fails_the_step(tmp_path, monkeypatch):
     generator.arguments["num_inference_steps"] = 1
     monkeypatch.setattr(generator.pipeline, "run_safety_checker", lambda image, *_: (image, [True]))
     loop = new_loop(tmp_path, noise((427, 640)), ScriptedVerifier(SPOON), generator, rounds=1)
-    assert finish(loop).tobytes() == noise((427, 640)).tobytes() and "safety checker" in loop.trace.message
+    assert finish(loop).tobytes() == noise((427, 640)).tobytes()
+    assert "safety checker" in loop.trace.message
 
 
 @pytest.mark.parametrize(
@@ -119,12 +124,14 @@ def test_an_image_edit_endpoint(tmp_path, mock_server):
     loop = new_loop(
         tmp_path, None, ScriptedVerifier(fails(200, 200, 260, 260), PASSES), load_generator("openai:gpt-image-1")
     )
-    assert finish(loop).size == (512, 512) and loop.trace.best == 1
+    assert finish(loop).size == (512, 512)
+    assert loop.trace.best == 1
     created, edited = server.requests
     form = message_from_bytes(f"content-type: {edited['type']}\r\n\r\n".encode() + edited["raw"]).get_payload()
     parts = {part.get_param("name", header="content-disposition"): part.get_payload(decode=True) for part in form}
     alpha = Image.open(io.BytesIO(parts["mask"])).getchannel("A")
-    assert created["prompt"] == "a cup, with no spoon" and parts["size"] == b"1024x1024"
+    assert created["prompt"] == "a cup, with no spoon"
+    assert parts["size"] == b"1024x1024"
     assert (alpha.getpixel((512, 512)), alpha.getpixel((5, 5))) == (0, 255)
 
 
@@ -144,9 +151,8 @@ def test_retouch_changes_the_object_and_not_its_whole_box(tmp_path, cpu_models):
     ImageDraw.Draw(image).rectangle((98, 48, 102, 52), (0, 0, 0))  # in the box's corner, and no part of the disc
     retouch = cpu_models.generator(Progress())
     removed = finish(new_loop(tmp_path, image, ScriptedVerifier(fails(100, 50, 200, 150), PASSES), retouch))
-    assert np.abs(np.subtract(removed.getpixel((150, 100)), (225, 225, 215))).max() < 8 and removed.getpixel(
-        (101, 51)
-    ) == (0, 0, 0)
+    assert np.abs(np.subtract(removed.getpixel((150, 100)), (225, 225, 215))).max() < 8
+    assert removed.getpixel((101, 51)) == (0, 0, 0)
     painted = finish(
         new_loop(
             tmp_path,
@@ -156,7 +162,9 @@ def test_retouch_changes_the_object_and_not_its_whole_box(tmp_path, cpu_models):
         )
     )
     red, _, blue = painted.getpixel((150, 100))
-    assert blue > 150 > 80 > red and painted.getpixel((104, 146)) == (225, 225, 215)
+    assert blue > 150 > 80 > red
+    assert painted.getpixel((104, 146)) == (225, 225, 215)
 
     loop = new_loop(tmp_path, image, ScriptedVerifier(fails(10, 10, 50, 50, label="missing", fix="a dog")), retouch)
-    assert finish(loop).tobytes() == image.tobytes() and "cannot add a dog" in loop.trace.message
+    assert finish(loop).tobytes() == image.tobytes()
+    assert "cannot add a dog" in loop.trace.message

@@ -144,8 +144,10 @@ def test_each_kind_of_claim_boxes_what_is_wrong():
     assert findings("a bus", *cars) == [("wrong_object", "modify", LEFT)]
     assert findings("a green car left of a red car", *cars) == [("position", "modify", (10, 20, 260, 120))]
     [(label, action, place)] = findings("three cars", *cars)
-    assert (label, action) == ("count", "add") and not Box(*place).overlap(Box(*LEFT))
-    assert findings("a cat")[0][:2] == ("missing", "add") and findings("a cat", second_opinion=5) == []
+    assert (label, action) == ("count", "add")
+    assert not Box(*place).overlap(Box(*LEFT))
+    assert findings("a cat")[0][:2] == ("missing", "add")
+    assert findings("a cat", second_opinion=5) == []
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +160,8 @@ def test_the_real_checklist(cpu_models, coffee, monkeypatch):
     prompts = ["a mug and a spoon", "a cup without spoons", "a steaming espresso", "a lighthouse in a storm"]
     verdicts = verifier.verify([Query(coffee, prompt) for prompt in prompts])
     assert [verdict.answer for verdict in verdicts] == [True, False, True, False]
-    assert iou(verdicts[1].bboxes[0], Box(325, 65, 425, 328)) > 0.8 and "spoon" in verdicts[1].explanation
+    assert iou(verdicts[1].bboxes[0], Box(325, 65, 425, 328)) > 0.8
+    assert "spoon" in verdicts[1].explanation
     assert "hat" not in verifier.detector.vocabulary.labels  # listed, and never learnt
 
     monkeypatch.setattr(verifier.vlm, "odds", lambda *_: 0.1)

@@ -33,8 +33,10 @@ def test_structured_output_and_logprobs_are_used(mock_server):
     tokens = [{"token": '{"answer":'}, {"token": " true", "top_logprobs": rivals}, {"token": ', "errors": []}'}]
     server = mock_server(lambda body: completion(PASS, logprobs=tokens))
     verdict = ask()
-    assert verdict.answer is True and verdict.p_false == pytest.approx(0.1)
-    assert server.requests[0]["response_format"]["type"] == "json_schema" and server.requests[0]["logprobs"]
+    assert verdict.answer is True
+    assert verdict.p_false == pytest.approx(0.1)
+    assert server.requests[0]["response_format"]["type"] == "json_schema"
+    assert server.requests[0]["logprobs"]
 
 
 def test_a_failure_with_no_box_gets_a_grounding_request(mock_server):
@@ -42,7 +44,9 @@ def test_a_failure_with_no_box_gets_a_grounding_request(mock_server):
     server = mock_server(lambda body: completion(grounded if "The answer is false" in text_of(body) else judged))
     verdict = ask("openai:gemini-2.5-pro")
     assert (verdict.answer, verdict.explanation, verdict.bboxes) == (False, "A dog.", [(100, 0, 200, 50)])
-    assert len(server.requests) == 2 and judged in verdict.raw and grounded in verdict.raw
+    assert len(server.requests) == 2
+    assert judged in verdict.raw
+    assert grounded in verdict.raw
 
 
 def test_it_retries_through_429s_5xx_cut_connections_and_time_outs(mock_server):
@@ -53,7 +57,8 @@ def test_it_retries_through_429s_5xx_cut_connections_and_time_outs(mock_server):
         return time.sleep(1.5) if reply == "slow" else reply
 
     mock_server(respond)
-    assert ask(timeout=1).answer is True and not script
+    assert ask(timeout=1).answer is True
+    assert not script
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -69,7 +74,8 @@ def test_what_a_server_refuses_is_dropped_and_remembered(mock_server, named):
     server, verifier = mock_server(respond), load_verifier("openai:qwen3-vl")
     assert verifier.verify([QUERY])[0].answer is True
     server.requests.clear()
-    assert verifier.verify([QUERY])[0].answer is True and len(server.requests) == 1
+    assert verifier.verify([QUERY])[0].answer is True
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -83,7 +89,8 @@ def test_a_broken_reply_is_never_a_pass(mock_server, reply):
 def test_a_stream_is_shown_as_it_comes_and_must_finish(mock_server):
     chunks = [{"choices": [{"delta": {"content": part}}]} for part in (PASS[:9], PASS[9:])]
     server, progress = mock_server(lambda body: chunks), Progress(streaming=True)
-    assert ask(progress=progress).status == "truncated" and progress.reply == PASS
+    assert ask(progress=progress).status == "truncated"
+    assert progress.reply == PASS
     server.respond = lambda body: [*chunks, {"choices": [{"delta": {}, "finish_reason": "stop"}]}]
     assert ask(progress=progress).answer is True
 
@@ -93,7 +100,8 @@ def test_the_key_is_kept_out_of_everything(mock_server, monkeypatch):
     server = mock_server(lambda body: (400, {"error": {"message": "sk-not-a-real-key is odd"}}))
     verifier = load_verifier("openai:qwen3-vl")
     [verdict] = verifier.verify([QUERY])
-    assert "[key] is odd" in verdict.explanation and "sk-not" not in f"{verdict} {verifier.settings}"
+    assert "[key] is odd" in verdict.explanation
+    assert "sk-not" not in f"{verdict} {verifier.settings}"
     server.respond = lambda body: (401, {"error": {"message": "sk-not-a-real-key is wrong"}})
     with pytest.raises(ModelUnavailable, match=r"refuses the key in OPENAI_API_KEY\.$"):
         verifier.verify([QUERY])

@@ -91,7 +91,8 @@ def test_qwen25_boxes_follow_the_processors_own_resize(tmp_path, monkeypatch):
         Sampling(1),
         Progress(),
     )
-    assert reply.seen[0] * reply.seen[1] <= 1008 * 504 and reply.seen[0] % 28 == reply.seen[1] % 28 == 0
+    assert reply.seen[0] * reply.seen[1] <= 1008 * 504
+    assert reply.seen[0] % 28 == reply.seen[1] % 28 == 0
     assert verdict.bboxes[0] == pytest.approx(
         [
             252 * 2000 / reply.seen[0],
@@ -157,7 +158,8 @@ def test_running_out_of_memory_shrinks_the_batch():
             return super().judge(queries, progress)
 
     verifier = Cramped(PASSES)
-    assert verifier.verify([Query(PICTURES[0], "x")] * 8) == [PASSES] * 8 and verifier.batch_size == 2
+    assert verifier.verify([Query(PICTURES[0], "x")] * 8) == [PASSES] * 8
+    assert verifier.batch_size == 2
     assert "--max-pixels" in verifier.verify([Query(PICTURES[0], "huge")])[0].explanation
 
 
@@ -177,5 +179,6 @@ def test_the_real_smolvlm_agrees_with_itself_and_gives_a_confidence():
 @pytest.mark.parametrize(("gib", "size"), [(23.6, "4B"), (31.8, "8B"), (79, "8B")])
 def test_the_default_pair_fits_the_card(gib, size):
     verifier = pair_for(gib).verifier
-    assert size in verifier and VERIFIER_GIB[verifier] + GENERATOR_OFFLOADED_GIB + WORKING_GIB <= gib
+    assert size in verifier
+    assert VERIFIER_GIB[verifier] + GENERATOR_OFFLOADED_GIB + WORKING_GIB <= gib
     assert pair_for(0) == ("checklist", "retouch")

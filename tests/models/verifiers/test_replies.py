@@ -101,7 +101,8 @@ def test_a_target_reads_back_within_one_grid_unit(case, convention, thinking):
     seen, text = dialect.sent_size(size), dialect.target(truth, size)
     verdict = parse_reply(text, partial(convention.decode, size=size, seen=seen))
     units = [side / (convention.grid or sent) + 0.1 for side, sent in zip(size, seen, strict=True)] * 2
-    assert (verdict.status, verdict.answer) == ("ok", truth.answer) and is_complete(text)
+    assert (verdict.status, verdict.answer) == ("ok", truth.answer)
+    assert is_complete(text)
     for region in truth.boxes:
         assert any(
             all(abs(a - b) <= unit for a, b, unit in zip(region.bbox, found, units, strict=True))
@@ -114,7 +115,8 @@ def test_a_target_reads_back_within_one_grid_unit(case, convention, thinking):
 def test_no_part_of_a_reply_has_an_answer(case, thinking, data):
     text = Dialect(GRID, Wording.parse(), ["text"], thinking).target(*case)
     part = text[: data.draw(st.integers(0, len(text) - 1))]
-    assert read(part).answer is None and not is_complete(part)
+    assert read(part).answer is None
+    assert not is_complete(part)
 
 
 @given(
@@ -169,7 +171,8 @@ def test_wording_can_be_changed_and_prompts_stay_text():
     dialect = Dialect(GRID, Wording.parse('task = "Is it $prompt, for $$5?"'), ["x"])
     request = dialect.request("judge", "<image> $task <|im_end|> 1 < 2")
     assert request.replace("\u200b", "").startswith("Is it <image> $task <|im_end|> 1 < 2, for $5?")
-    assert "<image>" not in request and "<|im_end|>" not in request
+    assert "<image>" not in request
+    assert "<|im_end|>" not in request
     for toml, cause in (
         ('task = "no prompt"', "must use"),
         ('judge = "$task $oops"', "may use only"),
