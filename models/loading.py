@@ -30,7 +30,10 @@ def loading(name: str) -> Iterator[None]:
 
 def from_pretrained(kind: Any, spec: str, **options: Any) -> Any:
     """`kind.from_pretrained`, which goes straight to the cache where there is no network."""
-    return kind.from_pretrained(spec, local_files_only=is_offline(spec), **options)
+    offline = {"local_files_only": is_offline(spec)}
+    if kind.__name__.startswith("AutoModel"):  # these first look for an adapter, with arguments of its own
+        options["adapter_kwargs"] = offline
+    return kind.from_pretrained(spec, **offline, **options)
 
 
 def is_offline(spec: str) -> bool:

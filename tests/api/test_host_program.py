@@ -1,7 +1,9 @@
 """The API runs inside somebody else's program, with real models."""
 
+import socketserver
 import subprocess
 import sys
+import threading
 from functools import partial
 
 import pytest
@@ -46,6 +48,13 @@ assert not changed, changed
 """
 
 
+class DeadHub(socketserver.StreamRequestHandler):
+    """Notes what is asked for, and hangs up."""
+
+    def handle(self):
+        self.server.asked_for.append(self.rfile.readline().split()[1])
+
+
 def python(script, *arguments, **environment):
     command = [sys.executable, "-c", script, *map(str, arguments)]
     ran = subprocess.run(command, env=servers.environment(**environment), capture_output=True, text=True, check=False)
@@ -66,8 +75,14 @@ def test_using_it_with_no_network_changes_no_global_state(cpu_models, tmp_path):
 
     for load in (cpu_models.verifier, cpu_models.generator, partial(cpu_models.chat, SMALL_VLM)):
         load(Progress())  # into the cache
-    unreachable = f"http://127.0.0.1:{servers.free_port()}"
-    python(WATCHFUL_HOST, ASSETS / "examples" / "coffee.jpg", tmp_path / "workspace", HF_ENDPOINT=unreachable)
+    with socketserver.TCPServer(("127.0.0.1", 0), DeadHub) as hub:
+        hub.asked_for = []
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        photo = ASSETS / "examples" / "coffee.jpg"
+        python(WATCHFUL_HOST, photo, tmp_path / "workspace", HF_ENDPOINT=f"http://127.0.0.1:{hub.server_address[1]}")
+        hub.shutdown()
+    assert b"/" in hub.asked_for
+    assert [path for path in hub.asked_for if b"/resolve/" in path] == []  # each would be retried for half a minute
 
 
 @pytest.mark.slow

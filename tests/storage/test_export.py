@@ -210,6 +210,7 @@ def test_datasets_reads_m1_and_the_hub_folder(mixed, redmark, tmp_path):
     assert (row["image"].size, len(row["references"]), row["boxes"][0]["bbox"]) == ((2000, 1000), 1, ERROR["bbox"])
 
 
+@pytest.mark.slow
 def test_trl_takes_a_step_on_sft(mixed, redmark, tmp_path, monkeypatch):
     from trl import SFTConfig, SFTTrainer
 

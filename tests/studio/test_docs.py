@@ -34,6 +34,16 @@ def test_the_other_commands_name_real_options(redmark):
         assert all(re.search(rf"{word}\b", usage) for word in arguments if word.startswith("--")), arguments
 
 
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs" / "python.md"], ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path, monkeypatch, cpu_models):
+    monkeypatch.setattr("redmark.api._host", lambda _: cpu_models)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "assets" / "examples", tmp_path / "assets" / "examples")
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert [box.label for box in names["verdict"].boxes] == ["extra"]
+
+
 def test_the_api_example(serve, workspace, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     noise().save("cup.png")

@@ -19,6 +19,8 @@ from tests.support.data import noise
 from tests.support.loops import finish, new_loop
 from tests.support.scripted import PASSES, ScriptedVerifier, fails
 
+pytestmark = pytest.mark.slow
+
 SPOON = fails(414, 633, 427, 640, note="there should be no spoon")
 INSTRUCTED = {"klein", "kontext", "qwen-edit"}
 

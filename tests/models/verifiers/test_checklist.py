@@ -168,6 +168,7 @@ def test_the_real_checklist(cpu_models, coffee, monkeypatch):
     assert verifier.verify([Query(coffee, "a cup made in 1923")])[0].status == "unsure"
 
 
+@pytest.mark.slow
 def test_an_open_vocabulary_detector(coffee):
     verifier = load_verifier("checklist", VerifierOptions(detector="google/owlvit-base-patch32"))
     absent, present = verifier.verify([Query(coffee, "no turtles"), Query(coffee, "no saucer")])

@@ -107,6 +107,7 @@ def test_the_key_is_kept_out_of_everything(mock_server, monkeypatch):
         verifier.verify([QUERY])
 
 
+@pytest.mark.slow
 def test_a_real_transformers_serve(monkeypatch, tmp_path):
     model, port = "HuggingFaceTB/SmolVLM-256M-Instruct", servers.free_port()
     # The same weights with image splitting off, which would otherwise take a minute here.

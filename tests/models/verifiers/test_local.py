@@ -18,6 +18,8 @@ from tests.support import tiny_vlms
 from tests.support.data import noise
 from tests.support.scripted import PASSES, ScriptedVerifier
 
+pytestmark = pytest.mark.slow
+
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 PICTURES = [Picture.of(noise(size, seed)) for seed, size in enumerate([(112, 84), (64, 128), (96, 96)])]
 
