@@ -198,10 +198,8 @@ class Verdict(Judgement):
 
     @property
     def score(self) -> float | None:
-        """0 to 1, higher for a better match. None where there is neither a probability nor an answer."""
-        if self.p_false is not None:
-            return 1 - self.p_false
-        return None if self.answer is None else float(self.answer)
+        """0 to 1, higher for a better match. None where there is no probability, or the reply was cut or unclear."""
+        return 1 - self.p_false if self.p_false is not None and self.status in ("ok", "unsure") else None
 
     @classmethod
     def failure(cls, cause: str) -> "Verdict":

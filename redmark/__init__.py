@@ -19,6 +19,7 @@ if _models.is_symlink() or not _models.is_dir():
 
 # Each name is imported when it is first used, so that `import redmark` and `redmark --help` start at once.
 _HOMES = {
+    "Box": "models.verdict",
     "ImageVerdict": "results",
     "Item": "opened",
     "OpenWorkspace": "opened",
@@ -33,6 +34,7 @@ _HOMES = {
     "verify": "api",
 }
 __all__ = [
+    "Box",
     "ImageVerdict",
     "Item",
     "OpenWorkspace",
@@ -50,13 +52,17 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from redmark.api import refine, score, unload, verify
     from redmark.models.errors import RedmarkError
-    from redmark.models.verdict import Region
+    from redmark.models.verdict import Box, Region
     from redmark.models.verifiers.options import VerifierOptions
     from redmark.opened import Item, OpenWorkspace, open
     from redmark.results import ImageVerdict, Repair
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version("redmark")
         if name not in _HOMES:
             raise AttributeError(f"module 'redmark' has no attribute '{name}'")
         return getattr(importlib.import_module(f"redmark.{_HOMES[name]}"), name)

@@ -2,19 +2,19 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import cache
+from itertools import chain
 from typing import cast
 
 from pydantic import ValidationError
 
 from redmark.inputs import AnyImage, is_one_image, picture_from
 from redmark.models.errors import RedmarkError, describe
-from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.refine.memory import ImagesInMemory
 from redmark.models.refine.trace import LoopSettings
-from redmark.models.verdict import DEFAULT_LABELS, Labels, Region
+from redmark.models.verdict import DEFAULT_LABELS, Labels, Region, Verdict
 from redmark.models.verifiers.base import Query
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.results import ImageVerdict, Repair
@@ -39,6 +39,8 @@ def choose_models(
     labels: Labels = DEFAULT_LABELS,
 ) -> ModelChoice:
     """With the same defaults as the commands."""
+    if not isinstance(options, VerifierOptions | None):
+        raise RedmarkError(f"`options` is a redmark.VerifierOptions(…), not a {type(options).__name__}.")
     return ModelChoice(
         host=_host(os.getpid()),
         labels=labels,
@@ -57,8 +59,10 @@ def verify(
     options: VerifierOptions | None = None,
 ) -> ImageVerdict:
     """Whether an image matches its prompt and, if not, where it is wrong. `references` are shown before it."""
+    if is_one_image(references):
+        raise RedmarkError("`references` is a list of images.")
     picture = picture_from(image)
-    shown_first = [picture_from(reference) for reference in _listed(references)]
+    shown_first = [picture_from(reference) for reference in references]
     verdict = verifying.verify_one(choose_models(verifier, options), picture, prompt, Progress(), shown_first)
     if verdict.status == "failed":
         raise RedmarkError(verdict.explanation)
@@ -76,39 +80,52 @@ def score(
 
     `images` can be a batch tensor or array. A lone image goes with every prompt, and a lone prompt with every image.
     """
-    listed = _listed(images)
-    texts = [prompts] * len(listed) if isinstance(prompts, str) else list(prompts)
-    texts = [verifying.checked_prompt(text) for text in texts]
-    if is_one_image(images):
-        pictures: Iterable[Picture] = [picture_from(listed[0])] * len(texts)
-    elif len(listed) == len(texts):
-        pictures = _pictures(listed)
-    else:
-        raise RedmarkError(f"There are {len(listed):,} images and {len(texts):,} prompts.")
-    if not texts:
+    queries = _queries(images, prompts)
+    first = next(queries, None)  # so that bad input is refused before a model loads
+    if first is None:
         return []
-
-    scores = [math.nan] * len(texts)
-    queries = map(Query, pictures, texts)
-    for position, verdict in verifying.verify_many(choose_models(verifier, options), queries, Progress()):
+    scores = {}
+    for position, verdict in verifying.verify_many(
+        choose_models(verifier, options), chain([first], queries), Progress()
+    ):
         if verdict.status == "failed":
             raise RedmarkError(f"Image {position} was not scored: {verdict.explanation}")
-        if verdict.score is not None:
-            scores[position] = verdict.score
-    return scores
+        scores[position] = _reward(verdict)
+    return [scores[position] for position in range(len(scores))]
 
 
-def _listed(images: "Iterable[AnyImage] | AnyImage") -> list[AnyImage]:
-    return [cast(AnyImage, images)] if is_one_image(images) else list(cast("Iterable[AnyImage]", images))
+def _reward(verdict: Verdict) -> float:
+    if verdict.score is not None:
+        return verdict.score
+    return math.nan if verdict.answer is None else float(verdict.answer)  # a server that gives no probabilities
 
 
-def _pictures(images: list[AnyImage]) -> Iterator[Picture]:
-    """Each is read only when its batch comes up."""
-    for position, image in enumerate(images):
+def _queries(images: "Iterable[AnyImage] | AnyImage", prompts: Iterable[str] | str) -> Iterator[Query]:
+    """Each image is copied before the next is drawn, since a generator may reuse its file or its buffer."""
+    if is_one_image(images):
+        picture = picture_from(cast(AnyImage, images))
+        yield from (Query(picture, text) for text in _checked(prompts))
+        return
+    texts = _checked(prompts)
+    is_shared = isinstance(prompts, str)
+    if not is_shared and isinstance(images, Sized) and len(images) != len(texts):
+        raise RedmarkError(f"There are {len(images):,} images and {len(texts):,} prompts.")
+    count = 0
+    for image in cast("Iterable[AnyImage]", images):
+        if not is_shared and count == len(texts):
+            raise RedmarkError(f"There are more images than the {len(texts):,} prompts.")
         try:
-            yield picture_from(image)
+            picture = picture_from(image)
         except RedmarkError as error:
-            raise RedmarkError(f"Image {position} was not scored: {error}") from error
+            raise RedmarkError(f"Image {count} was not scored: {error}") from error
+        yield Query(picture, texts[0 if is_shared else count])
+        count += 1
+    if not is_shared and count < len(texts):
+        raise RedmarkError(f"There are {count:,} images and {len(texts):,} prompts.")
+
+
+def _checked(prompts: Iterable[str] | str) -> list[str]:
+    return [verifying.checked_prompt(text) for text in ([prompts] if isinstance(prompts, str) else prompts)]
 
 
 def refine(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from redmark.models.errors import RedmarkError
+from redmark.models.errors import RedmarkError, describe
 from redmark.models.images import MAX_PIXELS, upright
 from redmark.models.pictures import Picture
 
@@ -39,7 +39,12 @@ def is_one_image(value: object) -> bool:
 def picture_from(image: AnyImage) -> Picture:
     """A copy, so the caller is free to change or overwrite theirs."""
     if isinstance(image, str | os.PathLike):
-        return Picture.from_file(Path(image).expanduser())
+        path = Path(image).expanduser()
+        if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises for a name that is too long, as a prompt is
+            raise RedmarkError(f"There is no image file {image}. The image comes first, and then its prompt.")
+        return Picture.from_file(path)
+    if isinstance(image, Image.Image) and image.mode == "F":
+        image = np.asarray(image)
     if isinstance(image, np.ndarray):
         image = _from_array(image, channels_first=False)
     elif _is_tensor(image):
@@ -48,7 +53,10 @@ def picture_from(image: AnyImage) -> Picture:
         raise RedmarkError(f"An image is a path, a PIL image, an array or a tensor, not a {type(image).__name__}.")
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise RedmarkError(f"An image has 1 to {MAX_PIXELS:,} pixels, and this one is {image.width}×{image.height}.")
-    return Picture.of(upright(image))
+    try:
+        return Picture.of(upright(image))
+    except (OSError, ValueError, AssertionError) as error:  # PIL reads a file only now
+        raise RedmarkError(f"The image is damaged, or its file has been closed: {describe(error)}.") from error
 
 
 def _from_tensor(tensor: Any) -> Image.Image:
@@ -64,6 +72,8 @@ def _from_array(array: NDArray[Any], *, channels_first: bool) -> Image.Image:
     if array.ndim == 2:
         array = array[..., None]
     elif array.ndim == 3 and len(array) in _CHANNELS and (channels_first or array.shape[2] not in _CHANNELS):
+        if len(array) == 4 and array.dtype.kind == "f":
+            raise RedmarkError(f"Floats of shape {shape} look like latents: decode them, or give three channels.")
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in _CHANNELS or not array.size:
         raise RedmarkError(f"An image is (height, width, 3) or (3, height, width), and this one is {shape}.")

@@ -65,5 +65,5 @@ def read_checkpoint(spec: str) -> Checkpoint:
         base = _read_json(spec, "adapter_config.json").get("base_model_name_or_path")
         config = _read_json(base or spec, "config.json")
         if not config:
-            raise ValueError("its config.json is missing or out of reach")
+            raise ValueError('its config.json is missing or out of reach, and the one built-in verifier is "checklist"')
         return Checkpoint(spec, config.get("model_type", ""), base, _read_json(spec, CARD), revision_of(spec))

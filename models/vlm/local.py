@@ -103,7 +103,10 @@ class LocalChat:
             [turn("user", message.text, len(images))],
             add_generation_prompt=True,
             tokenize=False,
-            enable_thinking=sampling.thinking,
+            # A template that has no such switch would warn of it at every call.
+            **(
+                {"enable_thinking": sampling.thinking} if "enable_thinking" in str(self.processor.chat_template) else {}
+            ),
         )
         # A template that opens the thinking itself leaves the reply with no sign that it is still thinking.
         thought = re.search(r"<think(ing)?>\s*$", prompt)

@@ -13,6 +13,7 @@ import torch
 from PIL import ExifTags, Image
 
 import redmark
+from redmark.models.images import png_bytes
 from tests.support.data import noise
 from tests.support.scripted import completion
 
@@ -103,7 +104,10 @@ def test_every_kind_of_image_gives_the_same_pixels(server, kind):
 @pytest.mark.parametrize(
     ("image", "prompt", "cause"),
     [
-        ("nowhere.png", "a cup", "no image file nowhere.png"),
+        ("runs/nowhere.png", "a cup", "no image file runs/nowhere.png"),
+        ("a long prompt " * 40, "cup.png", "The image comes first"),
+        (Image.open(io.BytesIO(png_bytes(noise())[:2000])), "a cup", "damaged"),
+        (torch.zeros(4, 8, 8), "a cup", "look like latents"),
         (__file__, "a cup", "is not an image"),
         (None, "a cup", "not a NoneType"),
         (torch.full((3, 8, 8), -1.0), "a cup", "runs from -1 to -1"),
@@ -138,10 +142,39 @@ def test_scores_keep_the_order_of_their_images(server):
         redmark.score([grey(1), "nowhere.png"], "a cup", verifier=SERVED)
 
 
+def test_a_generator_may_reuse_its_file_or_its_buffer(server):
+    levels = range(10, 250, 3)
+    buffer = np.zeros((8, 8, 3), np.uint8)
+
+    def reused():
+        for level in levels:
+            if level % 2:
+                buffer[:] = level
+                yield buffer
+            else:
+                grey(level).save("same.png")
+                with Image.open("same.png") as opened:
+                    yield opened if level % 4 else "same.png"
+
+    assert redmark.score(reused(), "a cup", verifier=SERVED) == pytest.approx([level / 255 for level in levels])
+    with pytest.raises(redmark.RedmarkError, match="more images than the 2 prompts"):
+        redmark.score(reused(), ["a", "b"], verifier=SERVED)
+    with pytest.raises(redmark.RedmarkError, match="1 images and 2 prompts"):
+        redmark.score(iter([buffer]), ["a", "b"], verifier=SERVED)
+
+
+def test_a_float_pil_image_keeps_its_brightness(server):
+    assert redmark.score(Image.new("F", (8, 8), 0.8), "a cup", verifier=SERVED) == pytest.approx([0.8])
+
+
 def test_an_outage_is_an_error_and_a_reply_with_no_verdict_is_no_score(server):
     server.respond = lambda body: completion("It is hard to say.")
     assert math.isnan(redmark.score([grey(1)], ["a cup"], verifier=SERVED)[0])
     assert redmark.verify(grey(1), "a cup", verifier=SERVED).answer is None
+    cut = by_brightness(server.requests[0])
+    cut["choices"][0]["finish_reason"] = "length"
+    server.respond = lambda body: cut
+    assert math.isnan(redmark.score([grey(1)], ["a cup"], verifier=SERVED)[0])
     server.respond = lambda body: (422, {"error": {"message": "no thanks"}})
     for call in (redmark.verify, redmark.score, redmark.refine):
         with pytest.raises(redmark.RedmarkError, match="no thanks"):
@@ -180,5 +213,6 @@ def test_refine(server, tmp_path):
 
 
 def test_every_public_name_resolves():
+    assert redmark.__version__[0].isdigit()
     assert sorted(redmark._HOMES) == redmark.__all__ == dir(redmark)
     assert all(getattr(redmark, name).__name__ == name for name in redmark.__all__)
