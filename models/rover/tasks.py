@@ -56,16 +56,23 @@ class Output(BaseModel):
 def groups_in_id(task_id: str) -> tuple[str, str]:
     """The dimension and type in an id such as common_sense_causal_1, which is how the authors' summary groups."""
     found = re.match(rf"({'|'.join(DIMENSIONS)})_([a-z]+)", task_id.lower())
-    return (found[1], "mathematical" if found[2] == "math" else found[2]) if found else ("unknown", "unknown")
+    if not found:
+        return "unknown", "unknown"
+    dimension, reasoning_type = found.groups()
+    return dimension, "mathematical" if reasoning_type == "math" else reasoning_type
 
 
 def text_domain(problem_type: str) -> str:
-    return next(
-        (domain for pattern, domain in _TG_DOMAINS.items() if re.search(pattern, problem_type.lower())), "unknown"
-    )
+    for pattern, domain in _TG_DOMAINS.items():
+        if re.search(pattern, problem_type.lower()):
+            return domain
+    return "unknown"
 
 
 def final_answer(text: str) -> str:
     """What follows the last "Answer:", else the last line."""
     stated = re.findall(r"answer\W{0,3}:[\s*]*(.+)|<answer>(.*?)</answer>", text, re.IGNORECASE)
-    return ("".join(stated[-1]) if stated else text.strip().rpartition("\n")[2]).strip()
+    if stated:
+        after_colon, in_tags = stated[-1]
+        return str(after_colon or in_tags).strip()
+    return text.strip().rpartition("\n")[2].strip()

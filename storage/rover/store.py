@@ -1,9 +1,9 @@
 """ROVER's tasks, each run's outputs, and their grades."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, tuple_, update
 
@@ -14,6 +14,8 @@ from redmark.storage.tables import rover_grades as grades
 from redmark.storage.tables import rover_outputs as outputs
 from redmark.storage.tables import rover_tasks as tasks
 from redmark.storage.workspace import Workspace
+
+MadeWith = dict[str, str | int]  # a run's mode, seed and models; empty for imported outputs
 
 
 class Graded(NamedTuple):
@@ -59,7 +61,7 @@ def read_tasks(workspace: Workspace) -> dict[int, Task]:
         return {row.pk: Task.model_validate(row.task) for row in connection.execute(select(tasks).order_by(tasks.c.pk))}
 
 
-def save_output(workspace: Workspace, run: str, task_pk: int, made_with: dict[str, Any], output: Output) -> bool:
+def save_output(workspace: Workspace, run: str, task_pk: int, made_with: MadeWith, output: Output) -> bool:
     """Only a failure is ever replaced. False if the run keeps the output that it had."""
     if not 0 < len(run.strip()) <= 200:
         raise RedmarkError("A run needs a name of at most 200 characters.")
@@ -75,7 +77,7 @@ def save_output(workspace: Workspace, run: str, task_pk: int, made_with: dict[st
     return True
 
 
-def finished_tasks(workspace: Workspace, run: str, made_with: dict[str, Any]) -> set[int]:
+def finished_tasks(workspace: Workspace, run: str, made_with: MadeWith) -> set[int]:
     with workspace.read() as connection:
         rows = connection.execute(select(outputs).where(outputs.c.run == run)).all()
     if any(row.made_with != made_with for row in rows):
@@ -84,17 +86,14 @@ def finished_tasks(workspace: Workspace, run: str, made_with: dict[str, Any]) ->
 
 
 def save_grades(workspace: Workspace, grader: str, graded: Sequence[Graded], *, by_person: bool = False) -> None:
-    if graded:
-        same = tuple_(grades.c.output_pk, grades.c.metric).in_([one[:2] for one in graded])
-        with workspace.write() as connection:
-            connection.execute(delete(grades).where(same, grades.c.grader == grader, grades.c.by_person == by_person))
-            connection.execute(
-                insert(grades),
-                [
-                    one._asdict() | {"grader": grader, "by_person": by_person, "created_at": time.time()}
-                    for one in graded
-                ],
-            )
+    """These replace the grader's earlier grades of the same outputs and metrics."""
+    if not graded:
+        return
+    same = tuple_(grades.c.output_pk, grades.c.metric).in_([(one.output_pk, one.metric) for one in graded])
+    with workspace.write() as connection:
+        connection.execute(delete(grades).where(same, grades.c.grader == grader, grades.c.by_person == by_person))
+        rows = [one._asdict() | {"grader": grader, "by_person": by_person, "created_at": time.time()} for one in graded]
+        connection.execute(insert(grades), rows)
 
 
 def set_changed(workspace: Workspace, case: Case, share: float) -> None:
@@ -106,6 +105,7 @@ def set_changed(workspace: Workspace, case: Case, share: float) -> None:
 
 def list_runs(workspace: Workspace) -> dict[str, list[str]]:
     """Each run, newest first, with its judges, the latest first."""
+    newest_first = select(outputs.c.run).group_by(outputs.c.run).order_by(func.max(outputs.c.pk).desc())
     judged = (
         select(outputs.c.run, grades.c.grader)
         .join(grades)
@@ -113,12 +113,7 @@ def list_runs(workspace: Workspace) -> dict[str, list[str]]:
         .group_by(outputs.c.run, grades.c.grader)
     )
     with workspace.read() as connection:
-        runs: dict[str, list[str]] = {
-            run: []
-            for run in connection.scalars(
-                select(outputs.c.run).group_by(outputs.c.run).order_by(func.max(outputs.c.pk).desc())
-            )
-        }
+        runs: dict[str, list[str]] = {run: [] for run in connection.scalars(newest_first)}
         for run, judge in connection.execute(judged.order_by(func.max(grades.c.created_at).desc())):
             runs[run].append(judge)
     return runs
@@ -127,12 +122,14 @@ def list_runs(workspace: Workspace) -> dict[str, list[str]]:
 def read_cases(workspace: Workspace, run: str, judge: str | None = None, only: int | None = None) -> list[Case]:
     """With one judge's grades: by default, those of the judge that graded the run last."""
     runs = list_runs(workspace)
+    if not runs:
+        raise RedmarkError(f'There is no ROVER run "{run}" in this workspace.')
     if run not in runs:
-        raise RedmarkError(
-            f'There is no ROVER run "{run}"' + (f": the runs are {', '.join(runs)}." if runs else " in this workspace.")
-        )
+        raise RedmarkError(f'There is no ROVER run "{run}": the runs are {", ".join(runs)}.')
     judge = judge or next(iter(runs[run]), None)
-    chosen = [outputs.c.run == run, *([] if only is None else [outputs.c.pk == only])]
+    chosen = [outputs.c.run == run]
+    if only is not None:
+        chosen.append(outputs.c.pk == only)
     with workspace.read() as connection:
         rows = connection.execute(select(outputs, tasks.c.task).join(tasks).where(*chosen).order_by(tasks.c.pk))
         cases = {row.pk: Case(row.pk, Task.model_validate(row.task), Output.model_validate(row.output)) for row in rows}
@@ -145,9 +142,9 @@ def read_cases(workspace: Workspace, run: str, judge: str | None = None, only: i
 
 
 def rover_images(connection: Connection) -> Iterator[str]:
-    documents: Iterable[Any] = [
-        *connection.scalars(select(tasks.c.task)),
-        *connection.scalars(select(outputs.c.output)),
-    ]
-    for document in documents:
-        yield from filter(None, [*document.get("images", ()), document.get("target_image"), document.get("image")])
+    """The stored name of every picture that a task or an output needs."""
+    for task in connection.scalars(select(tasks.c.task)).all():
+        yield from filter(None, [*task["images"], task.get("target_image")])
+    for output in connection.scalars(select(outputs.c.output)).all():
+        if output.get("image"):
+            yield output["image"]

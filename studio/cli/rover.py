@@ -32,7 +32,8 @@ def import_(
             summary = running.import_examples(opened, progress)
             return say({"summary": summary}, summary, as_json)
         report, summary = running.import_path(opened, importing.local_path(path, progress), run, progress)
-    print(*report.problems, sep="\n", end="\n" * bool(report.problems), file=sys.stderr)
+    for problem in report.problems:
+        print(problem, file=sys.stderr)
     say(report, summary, as_json)
     raise typer.Exit(1 if report.refused else 0)
 
@@ -64,8 +65,8 @@ def run_(
         result = running.produce(opened, host, run, mode, model, progress, seed=seed, limit=limit)
         if out:
             running.write_outputs(opened, run, out)
-    say(result, result["summary"], as_json)
-    raise typer.Exit(1 if result["failed"] else 0)
+    say(result, result.summary, as_json)
+    raise typer.Exit(1 if result.failed else 0)
 
 
 @commands.command()
@@ -87,8 +88,8 @@ def judge(
     with open_workspace(workspace) as opened, watched() as progress:
         result = judge_run(opened, host, run, judge, progress)
         if out:
-            files.write_metrics(store.read_cases(opened, run, result["judge"]), out)
-    say(result, result["summary"], as_json)
+            files.write_metrics(store.read_cases(opened, run, result.judge), out)
+    say(result, result.summary, as_json)
 
 
 @commands.command()
@@ -122,9 +123,13 @@ def report(
     if against:
         is_file = Path(against).is_file() or against.endswith(".jsonl")
         baseline = files.read_metrics(Path(against)) if is_file else [case.scored for case in cases_of(against)]
-    result = summarise(files.read_metrics(file), baseline) if file else reviewing.report(cases_of(run or ""), baseline)
-    if out:
-        files.write_metrics(cases_of(run or ""), out)
+    if file:
+        result = summarise(files.read_metrics(file), baseline)
+    else:
+        cases = cases_of(run or "")
+        result = reviewing.report(cases, baseline)
+        if out:
+            files.write_metrics(cases, out)
     say(result, render("rover.txt", report=result).strip(), as_json)
 
 
@@ -140,7 +145,6 @@ def send(
     from redmark.studio.workflows.rover import reviewing
 
     with open_workspace(workspace) as opened:
-        ids = reviewing.as_items(
-            opened, run, reviewing.low_scoring(store.read_cases(opened, run), at_most), to_queue=True
-        )
+        low_scoring = reviewing.low_scoring(store.read_cases(opened, run), at_most)
+        ids = reviewing.as_items(opened, run, low_scoring, to_queue=True)
     say({"items": ids}, f"Sent {len(ids):,} outputs to the queue.", as_json)

@@ -185,7 +185,7 @@ def test_every_mode(tasks, workspace, mock_server):
     host = ScriptedHost(ScriptedVerifier(fails(5, 5, 30, 30), PASSES), generator)
     outputs = {}
     for mode in ("direct", "reason", "repair", "text", "visual"):
-        assert running.produce(workspace, host, mode, mode, "openai:any", Progress(), limit=1)["produced"] == 1
+        assert running.produce(workspace, host, mode, mode, "openai:any", Progress(), limit=1).produced == 1
         outputs[mode] = store.read_cases(workspace, mode)[0].output
     assert [(bool(one.image), bool(one.reasoning), one.answer) for one in outputs.values()] == [
         (True, False, ""),
@@ -199,7 +199,7 @@ def test_every_mode(tasks, workspace, mock_server):
     assert "a short candle" in generator.jobs[1].text
     assert parts(server.requests[-1])[0] == 3
     assert "THE TARGET" not in json.dumps(server.requests) + str([job.text for job in generator.jobs])
-    assert running.produce(workspace, host, "direct", "direct", None, Progress())["produced"] == 1
+    assert running.produce(workspace, host, "direct", "direct", None, Progress()).produced == 1
 
 
 def test_the_whole_path_on_local_models(tasks, workspace, redmark, tmp_path):
@@ -243,5 +243,5 @@ def test_agreement_against_scipy():
         "spearman": stats.spearmanr(judge, person)[0],
         "mae": 0.8,
     }
-    assert agreement(list(zip(judge, person, strict=True))) == pytest.approx(expected)
-    assert agreement([(3, 1), (3, 5)]) == {"n": 2, "pearson": None, "spearman": None, "mae": 2}
+    assert agreement(list(zip(judge, person, strict=True))).model_dump() == pytest.approx(expected)
+    assert agreement([(3, 1), (3, 5)]).model_dump() == {"n": 2, "pearson": None, "spearman": None, "mae": 2}

@@ -1,6 +1,7 @@
-"""ROVER."""
+"""The ROVER tab's routes: a run's report, its outputs one by one, and people's ratings of them."""
 
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import Field
 
@@ -17,6 +18,19 @@ routes = Routes()
 Score = Annotated[int, Field(ge=1, le=5)]
 
 
+@dataclass(frozen=True)
+class ListedRoverCase:
+    pk: int
+    id: str
+    prompt: str
+
+
+@dataclass(frozen=True)
+class RoverOverview:
+    html: str  # the report
+    cases: list[ListedRoverCase]  # the worst first
+
+
 def _case(call: Call, run: str, judge: str | None, output: int) -> store.Case:
     cases = store.read_cases(call.visitor.workspace, run, judge, only=output)
     if not cases:
@@ -30,29 +44,28 @@ def runs(call: Call) -> dict[str, list[str]]:
 
 
 @routes.on("POST", "/rover/overview", Role.REVIEWER)
-def overview(call: Call, run: Name, judge: str | None = None, against: str | None = None) -> dict[str, Any]:
+def overview(call: Call, run: Name, judge: str | None = None, against: str | None = None) -> RoverOverview:
     workspace = call.visitor.workspace
     cases = store.read_cases(workspace, run, judge)
     baseline = [case.scored for case in store.read_cases(workspace, against, judge)] if against else None
-    listed = [
-        {"pk": case.pk, "id": case.task.id, "prompt": case.task.prompt[:200]} for case in reviewing.worst_first(cases)
-    ]
-    return {"html": render("rover.html", report=reviewing.report(cases, baseline)), "cases": listed}
+    listed = [ListedRoverCase(case.pk, case.task.id, case.task.prompt[:200]) for case in reviewing.worst_first(cases)]
+    return RoverOverview(html=render("rover.html", report=reviewing.report(cases, baseline)), cases=listed)
 
 
 @routes.on("POST", "/rover/case", Role.REVIEWER)
-def case(call: Call, run: Name, output: int, judge: str | None = None, rating: bool = True) -> dict[str, Any]:
+def case(call: Call, run: Name, output: int, judge: str | None = None, rating: bool = True) -> reviewing.RoverCaseView:
     return reviewing.case_view(_case(call, run, judge, output), call.visitor.name, rating=rating)
 
 
 @routes.on("POST", "/rover/rate", Role.REVIEWER)
-def rate(call: Call, run: Name, output: int, metric: str, score: Score, judge: str | None = None) -> dict[str, Any]:
-    if metric not in _case(call, run, judge, output).metrics or (metric == "ACC" and score not in (1, 5)):
-        raise RedmarkError(
-            "An answer is 5 if it is right, and 1 if it is wrong."
-            if metric == "ACC"
-            else "This output has no such metric."
-        )
+def rate(
+    call: Call, run: Name, output: int, metric: str, score: Score, judge: str | None = None
+) -> reviewing.RoverCaseView:
+    applies = metric in _case(call, run, judge, output).metrics
+    if metric == "ACC" and not (applies and score in (1, 5)):
+        raise RedmarkError("An answer is 5 if it is right, and 1 if it is wrong.")
+    if not applies:
+        raise RedmarkError("This output has no such metric.")
     store.save_grades(
         call.visitor.workspace, call.visitor.name, [store.Graded(output, metric, score, "")], by_person=True
     )
@@ -70,11 +83,10 @@ def send(
 ) -> list[str]:
     """One output, or else all the low-scoring ones."""
     workspace = call.visitor.workspace
-    chosen = (
-        [_case(call, run, judge, output)]
-        if output
-        else reviewing.low_scoring(store.read_cases(workspace, run, judge), at_most)
-    )
+    if output:
+        chosen = [_case(call, run, judge, output)]
+    else:
+        chosen = reviewing.low_scoring(store.read_cases(workspace, run, judge), at_most)
     return reviewing.as_items(workspace, run, chosen, to_queue=to_queue)
 
 

@@ -58,9 +58,8 @@ def build(studio: Studio, tab: Any) -> None:
 
     def produce(visitor: Visitor, run: str, chosen: Mode, spec: str) -> None:
         def work(job: Job, host: ModelHost) -> None:
-            job.summary = running.produce(
-                visitor.workspace, host, run.strip(), chosen, spec.strip() or None, job.progress
-            )["summary"]
+            result = running.produce(visitor.workspace, host, run.strip(), chosen, spec.strip() or None, job.progress)
+            job.summary = result.summary
 
         studio.start_model_job(visitor, visitor.team_job("rover"), work)
 
@@ -68,9 +67,8 @@ def build(studio: Studio, tab: Any) -> None:
         visitor.require(Role.ADMIN, in_demo=not spec.strip())
 
         def work(job: Job, host: ModelHost) -> None:
-            job.summary = judging.judge_run(visitor.workspace, host, run.strip(), spec.strip() or None, job.progress)[
-                "summary"
-            ]
+            result = judging.judge_run(visitor.workspace, host, run.strip(), spec.strip() or None, job.progress)
+            job.summary = result.summary
 
         studio.start_model_job(visitor, visitor.team_job("rover"), work)
 

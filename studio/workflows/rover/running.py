@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
@@ -31,55 +31,63 @@ _REASONING_TOKENS = 400
 _REPAIR_ROUNDS = 3
 
 
+@dataclass(frozen=True)
+class ProducedOutputs:
+    run: str
+    produced: int
+    failed: int
+    summary: str
+
+
 def import_path(
     workspace: Workspace, path: Path, run: str | None, progress: Progress, root: Path | None = None
 ) -> tuple[ImportReport, str]:
     """A folder of outputs becomes a run. Anything else is read as tasks."""
     if files.output_files(path):
         run = run or path.resolve().name
-        report, what = files.import_outputs(workspace, path, run, progress), f'outputs to the run "{run}"'
+        report = files.import_outputs(workspace, path, run, progress)
+        summary = f'Added {report.added:,} outputs to the run "{run}".'
     else:
-        report, what = files.import_tasks(workspace, path, progress, root), "tasks"
-    known, refused = (
-        f" {report.known:,} were already there." * bool(report.known),
-        f" {report.refused:,} were refused." * bool(report.refused),
-    )
-    return report, f"Added {report.added:,} {what}.{known}{refused}"
+        report = files.import_tasks(workspace, path, progress, root)
+        summary = f"Added {report.added:,} tasks."
+    if report.known:
+        summary += f" {report.known:,} were already there."
+    if report.refused:
+        summary += f" {report.refused:,} were refused."
+    return report, summary
 
 
 def import_examples(workspace: Workspace, progress: Progress) -> str:
-    return " ".join(
-        import_path(workspace, path, "examples", progress)[1] for path in (EXAMPLES / "tasks.jsonl", EXAMPLES)
-    )
+    _, about_tasks = import_path(workspace, EXAMPLES / "tasks.jsonl", "examples", progress)
+    _, about_outputs = import_path(workspace, EXAMPLES, "examples", progress)
+    return f"{about_tasks} {about_outputs}"
 
 
 def message(workspace: Workspace, images: list[str], text: str, max_pixels: int) -> Message:
+    convention = CONVENTIONS[DEFAULT_CONVENTION]
     pictures = map(workspace.images.picture, images)
-    return Message(
-        [(picture, CONVENTIONS[DEFAULT_CONVENTION].sent_size(picture.size, max_pixels)) for picture in pictures], text
-    )
+    return Message([(picture, convention.sent_size(picture.size, max_pixels)) for picture in pictures], text)
 
 
 def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progress: Progress) -> Solver:
-    images, chat = workspace.images, cache(lambda: host.chat(model, progress))
+    images = workspace.images
+    chat = cache(lambda: host.chat(model, progress))  # loaded on first use, since the direct mode needs none
 
     def ask(names: list[str], text: str) -> str:
         request = message(workspace, names, text, host.options.pixel_limit)
-        return (
-            host.chat_reply(chat(), [request], Sampling(host.options.max_tokens or _REASONING_TOKENS), progress)
-            .result()[0]
-            .text.strip()
-        )
+        sampling = Sampling(host.options.max_tokens or _REASONING_TOKENS)
+        replies = host.chat_reply(chat(), [request], sampling, progress).result()
+        return replies[0].text.strip()
 
     def edit(name: str, text: str) -> Image.Image:
-        generator, image = host.generator(progress), images.load(name)
+        generator = host.generator(progress)
+        image = images.load(name)
         if refusal := generator.refusal(None):
             raise ModelUnavailable(refusal.replace("draw a box, or ", ""))
         whole = Box.whole(image.size)
         job = PaintRequest(*regions.crop(image, whole, whole, generator.working_size(image.size)), text, [], seed)
-        return regions.fitted(
-            host.run(lambda: generator.paint(job, progress), progress, urgent=False), image, whole, whole
-        )
+        painted = host.run(lambda: generator.paint(job, progress), progress, urgent=False)
+        return regions.fitted(painted, image, whole, whole)
 
     def repair(name: str, references: list[str], prompt: str) -> str:
         settings = LoopSettings(rounds=_REPAIR_ROUNDS, seed=seed)
@@ -92,6 +100,18 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
     return Solver(ask, edit, images.add, repair)
 
 
+def _made_with(host: ModelHost, mode: Mode, model: str, seed: int) -> store.MadeWith:
+    """Only the models that this mode uses, so that changing another does not stop a run from resuming."""
+    specs = {}
+    if mode != "direct":
+        specs["model"] = model
+    if mode != "text":
+        specs["generator"] = host.spec("generator")
+    if mode == "repair":
+        specs["verifier"] = host.spec("verifier")
+    return {"mode": mode, "seed": seed, **{role: spec for role, spec in specs.items() if spec}}
+
+
 def produce(
     workspace: Workspace,
     host: ModelHost,
@@ -102,21 +122,17 @@ def produce(
     *,
     seed: int = 0,
     limit: int | None = None,
-) -> dict[str, Any]:
+) -> ProducedOutputs:
     """Every task of the mode's kind that the run lacks. A task fails alone, and is tried again next time."""
     tasks = {pk: task for pk, task in store.read_tasks(workspace).items() if task.kind == MODES[mode]}
     if not tasks:
         raise RedmarkError(f"The workspace has no ROVER-{MODES[mode]} tasks: add some with `redmark rover import`.")
     model = model or host.vlm_spec()
-    used = {
-        "model": mode != "direct" and model,
-        "generator": mode != "text" and host.spec("generator"),
-        "verifier": mode == "repair" and host.spec("verifier"),
-    }
-    made_with = {"mode": mode, "seed": seed} | {role: spec for role, spec in used.items() if spec}
+    made_with = _made_with(host, mode, model, seed)
     finished = store.finished_tasks(workspace, run, made_with)
-    lacking, inner = [pk for pk in list(tasks)[:limit] if pk not in finished], progress.child()
-    solver, errors = _solver(workspace, host, model, seed, inner), Counter[str]()
+    lacking = [pk for pk in list(tasks)[:limit] if pk not in finished]
+    solver = _solver(workspace, host, model, seed, progress.child())
+    errors = Counter[str]()
     for done, pk in enumerate(lacking):
         progress.update("Producing outputs", done, len(lacking))
         try:
@@ -127,13 +143,13 @@ def produce(
             output = Output(error=describe(error))
             errors[output.error] += 1
         store.save_output(workspace, run, pk, made_with, output)
-    cause = f" {errors.total():,} failed: {errors.most_common(1)[0][0]}" if errors else ""
-    return {
-        "run": run,
-        "produced": len(lacking) - errors.total(),
-        "failed": errors.total(),
-        "summary": f'Produced {len(lacking) - errors.total():,} outputs in the run "{run}".{cause}',
-    }
+    failed = errors.total()
+    produced = len(lacking) - failed
+    summary = f'Produced {produced:,} outputs in the run "{run}".'
+    if failed:
+        commonest, _ = errors.most_common(1)[0]
+        summary += f" {failed:,} failed: {commonest}"
+    return ProducedOutputs(run=run, produced=produced, failed=failed, summary=summary)
 
 
 def write_outputs(workspace: Workspace, run: str, folder: Path) -> None:
