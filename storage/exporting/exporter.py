@@ -26,10 +26,10 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "sft": Format("sft:write_trl", "SFT data for TRL", True),
-    "m1": Format("m1:write", "RL data for EasyR1 or verl", True),
-    "llama-factory": Format("sft:write_llama_factory", "SFT data for LLaMA-Factory", True),
-    "ms-swift": Format("sft:write_ms_swift", "SFT data for ms-swift", True),
+    "sft": Format("sft:write_trl", "SFT data for TRL", trains=True),
+    "m1": Format("m1:write", "RL data for EasyR1 or verl", trains=True),
+    "llama-factory": Format("sft:write_llama_factory", "SFT data for LLaMA-Factory", trains=True),
+    "ms-swift": Format("sft:write_ms_swift", "SFT data for ms-swift", trains=True),
     "jsonl": Format("jsonl:write", "everything, as items.jsonl"),
     "coco": Format("coco:write", "COCO boxes"),
     "label-studio": Format("label_studio:write", "Label Studio tasks"),
@@ -58,11 +58,15 @@ def replacing(out: Path, manifest: Manifest) -> Iterator[Path]:
 
 
 def _is_ours(folder: Path) -> bool:
+    """Whether it is safe to replace: it is empty, or holds only what its manifest lists."""
     if not folder.is_dir() or Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
         return False
     present = {path.name for path in folder.iterdir()} - {".DS_Store"}
+    if not present:
+        return True
     try:
-        return not present or present <= {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["contents"]}
+        listed = json.loads((folder / MANIFEST).read_bytes())["contents"]
+        return present <= {MANIFEST, *listed}
     except (OSError, ValueError, KeyError, TypeError):
         return False
 
@@ -83,8 +87,8 @@ def export(
     if not 0 <= val_share < 1:
         raise RedmarkError("The validation share must be at least 0 and below 1.")
     write = pkgutil.resolve_name(f"redmark.storage.formats.{FORMATS[name].writer}")
-    spoken = dialect.recorded() if FORMATS[name].trains else {}
-    manifest = Manifest.model_validate({"redmark": FORMAT_VERSION, "format": name, "val": val_share, **spoken})
+    dialect_fields = dialect.recorded() if FORMATS[name].trains else {}
+    manifest = Manifest.model_validate({"redmark": FORMAT_VERSION, "format": name, "val": val_share, **dialect_fields})
     with replacing(out, manifest) as folder, workspace.read() as connection:
         labels = read_settings(connection).labels
         manifest.labels = manifest.labels or list(labels)
@@ -92,11 +96,11 @@ def export(
         progress.update("Exporting", 0, sum(read_tallies(connection).values()))
         with Export(
             connection, workspace.images, folder, dialect, progress, manifest, where, labels, val_share, run
-        ) as job:
-            write(job)
-        if not job.counts:
+        ) as writing:
+            write(writing)
+        if not writing.counts:
             cause = "no chosen item has a settled annotation" if progress.total else "the workspace is empty"
             raise RedmarkError(f"There is nothing to export: {cause}.")
-        manifest.items = dict(sorted(job.counts.items()))
-        manifest.sources = dict(sorted(job.sources.items())) or None
+        manifest.items = dict(sorted(writing.counts.items()))
+        manifest.sources = dict(sorted(writing.sources.items())) or None
     return manifest

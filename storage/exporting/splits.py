@@ -17,14 +17,20 @@ class Splitter:
 
     def __init__(self, connection: Connection, val_share: float) -> None:
         self.val_share = val_share
-        self._parent: dict[str, str] = {}
+        self._parent: dict[str, str] = {}  # linked images form a tree, and its root decides their side
+        if val_share:
+            self._link_images(connection)
+
+    def _link_images(self, connection: Connection) -> None:
         linked = (cast(items.c.references, Text) != "[]") | (meta_value(SOURCE_IMAGE) != "")
-        for item in (item for page in (item_pages(connection, linked) if val_share else ()) for item in page):
-            # The source leads, so that it stays where it was before it was edited.
-            leader, *others = filter(None, [str(item.meta.get(SOURCE_IMAGE, "")), *item.references, item.image])
-            for other in others:
-                if self._root(other) != self._root(leader):
-                    self._parent[self._root(other)] = self._root(leader)
+        for page in item_pages(connection, linked):
+            for item in page:
+                # The source comes first and so becomes the root: editing a picture does not move it.
+                source = str(item.meta.get(SOURCE_IMAGE, ""))
+                first, *others = filter(None, [source, *item.references, item.image])
+                for other in others:
+                    if self._root(other) != self._root(first):
+                        self._parent[self._root(other)] = self._root(first)
 
     def _root(self, image: str) -> str:
         while image in self._parent:
@@ -32,7 +38,8 @@ class Splitter:
         return image
 
     def __call__(self, image: str) -> str:
-        draw = int.from_bytes(hashlib.sha256(self._root(image).encode()).digest()[:8]) / 2**64
+        digest = hashlib.sha256(self._root(image).encode()).digest()
+        draw = int.from_bytes(digest[:8]) / 2**64  # evenly spread from 0 to 1
         return "val" if draw < self.val_share else "train"
 
 

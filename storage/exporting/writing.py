@@ -29,7 +29,7 @@ WithItem = TypeVar("WithItem", bound=tuple[Any, ...])  # an item's row comes fir
 
 
 class TrainingDialect(Protocol):
-    """How the model that will be trained is spoken to."""
+    """How requests, replies and boxes are written for the model that will be trained."""
 
     def request(self, task: RequestKind, prompt: str, question: str, references: int) -> str: ...
     def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]: ...
@@ -108,7 +108,11 @@ class Export:
 
     def image(self, name: str, size: Size | None = None) -> str:
         """The picture's path in the export. It is copied meanwhile, on another thread."""
-        relative = f"images/{name.partition('.')[0]}-{size[0]}x{size[1]}.png" if size else f"images/{name}"
+        relative = f"images/{name}"
+        if size:
+            stem = name.partition(".")[0]
+            width, height = size
+            relative = f"images/{stem}-{width}x{height}.png"
         if relative not in self._copies:
             (self.folder / "images").mkdir(exist_ok=True)
             self._copies[relative] = self._copier.submit(self._copy, name, self.folder / relative, size)
@@ -127,11 +131,12 @@ class Export:
 
     def training_images(self, item: StoredItem) -> list[str]:
         """At the size that the dialect's boxes are in."""
-        sizes = [*(self.store.picture(name).size for name in item.references), item.size]
-        return [
-            self.image(name, None if (wanted := self.dialect.training_size(size)) == size else wanted)
-            for name, size in zip((*item.references, item.image), sizes, strict=True)
-        ]
+        references = [self._training_image(name, self.store.picture(name).size) for name in item.references]
+        return [*references, self._training_image(item.image, item.size)]
+
+    def _training_image(self, name: str, size: Size) -> str:
+        wanted = self.dialect.training_size(size)
+        return self.image(name, None if wanted == size else wanted)
 
     def copied(self, relative: str) -> Path:
         self._copies[relative].result()
@@ -158,6 +163,8 @@ class Export:
         self._copier.shutdown(cancel_futures=bool(failure))
         for filename, file in self._files.items():
             with file:
-                file.write(b"\n]\n" if filename.endswith(".json") else b"")
-        for copy in () if failure else self._copies.values():
-            copy.result()
+                if filename.endswith(".json"):
+                    file.write(b"\n]\n")
+        if not failure:
+            for copy in self._copies.values():
+                copy.result()  # raises if the copy failed

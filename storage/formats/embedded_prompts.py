@@ -12,7 +12,8 @@ from redmark.models.images import opened, read_bytes
 from redmark.models.verdict import MAX_TEXT
 from redmark.storage.importing.reading import ReadOptions, open_text, require_decoded
 
-_SETTINGS = re.compile(r"(?:^|\n)(?:Negative prompt:|Steps: \d)")
+_SETTINGS = re.compile(r"(?:^|\n)(?:Negative prompt:|Steps: \d)")  # what A1111 writes after the prompt
+_METADATA_KEYS = ("parameters", "invokeai_metadata", "sd-metadata", "prompt", "Comment")
 # A ComfyUI node's inputs that can lead to the positive prompt, most likely first.
 _TOWARDS_TEXT = re.compile(r"positive|cond(?:itioning\w*|1)|guider|(?:text|prompt|string)\w*|t5xxl|clip_[lg]|value")
 
@@ -22,8 +23,9 @@ def prompt_for(image: Path, options: ReadOptions) -> str:
     for sidecar in (image.with_suffix(".txt"), image.with_name(f"{image.name}.txt"), image.with_suffix(".TXT")):
         if sidecar.is_file():
             with open_text(sidecar, options) as file:
-                if text := require_decoded(file.read(2 * MAX_TEXT)).replace("\r\n", "\n").strip():
-                    return _before_settings(text)
+                text = require_decoded(file.read(2 * MAX_TEXT)).replace("\r\n", "\n").strip()
+            if text:
+                return _before_settings(text)
     with opened(read_bytes(image), image.name) as picture:
         return next(filter(None, map(_from_metadata, _metadata(picture))), "")
 
@@ -33,17 +35,32 @@ def _before_settings(text: str) -> str:
 
 
 def _metadata(image: Image.Image) -> Iterator[str]:
-    keys = ("parameters", "invokeai_metadata", "sd-metadata", "prompt", "Comment")
-    yield from (value for key in keys if isinstance(value := image.info.get(key), str))
-    exif = Image.Image.getexif(image)
+    """Each text in the file that may hold a prompt."""
+    for key in _METADATA_KEYS:
+        value = image.info.get(key)
+        if isinstance(value, str):
+            yield value
+    exif = Image.Image.getexif(image)  # PNG's own getexif would decode the whole picture
     comment = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment)
-    if isinstance(comment, bytes):  # eight bytes name the character set
-        wide = "utf-16-be" if comment[8:9] == b"\0" or exif.endian == ">" else "utf-16-le"
-        comment = comment[8:].decode(wide if comment.startswith(b"UNICODE") else "utf-8", errors="replace")
-    if isinstance(comment, str):
+    if isinstance(comment, bytes):
+        yield _decoded_comment(comment, exif.endian)
+    elif isinstance(comment, str):
         yield comment
-    if isinstance(graph := exif.get(ExifTags.Base.Model), str) and graph.startswith("prompt:"):  # ComfyUI's WebP
-        yield graph.removeprefix("prompt:")
+    camera_model = exif.get(ExifTags.Base.Model)  # where ComfyUI puts its graph in a WebP file
+    if isinstance(camera_model, str) and camera_model.startswith("prompt:"):
+        yield camera_model.removeprefix("prompt:")
+
+
+def _decoded_comment(comment: bytes, endian: str | None) -> str:
+    """The first eight bytes of an EXIF comment name its character set."""
+    text = comment[8:]
+    if not comment.startswith(b"UNICODE"):
+        encoding = "utf-8"
+    elif text.startswith(b"\0") or endian == ">":
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-16-le"
+    return text.decode(encoding, errors="replace")
 
 
 def _from_metadata(text: str) -> str:
@@ -53,16 +70,15 @@ def _from_metadata(text: str) -> str:
         return _before_settings(text) if _SETTINGS.search(text) else ""  # A1111; other comments are not prompts
     if not isinstance(data, dict):
         return ""
-    stated = (
-        data.get("positive_prompt") or data.get("prompt") or (data.get("image") or {}).get("prompt")
-    )  # InvokeAI, Fooocus
+    # InvokeAI and Fooocus state the prompt under a key.
+    stated = data.get("positive_prompt") or data.get("prompt") or (data.get("image") or {}).get("prompt")
     if isinstance(stated, list):
         stated = " ".join(part["prompt"] for part in stated)
     return stated.strip() if isinstance(stated, str) else _from_graph(data)
 
 
 def _from_graph(graph: dict[str, Any]) -> str:
-    """Follow a ComfyUI graph back from its sampler. Any text node would do for the negative prompt too."""
+    """Follow a ComfyUI graph back from its sampler, since a text node alone may as well be the negative prompt."""
     nodes = {
         key: node["inputs"]
         for key, node in graph.items()
@@ -71,16 +87,21 @@ def _from_graph(graph: dict[str, Any]) -> str:
     visited: set[tuple[str, object]] = set()
 
     def texts(key: str, output: object) -> Iterator[str]:
-        if key in nodes and (key, output) not in visited and len(visited) < 200:
-            visited.add((key, output))
-            for name, value in nodes[key].items():
-                if _TOWARDS_TEXT.fullmatch(name):
-                    if isinstance(value, str):
-                        yield value.strip()
-                    elif isinstance(value, list) and len(value) == 2:
-                        yield from texts(str(value[0]), value[1])
+        if key not in nodes or (key, output) in visited or len(visited) >= 200:
+            return
+        visited.add((key, output))
+        for name, value in nodes[key].items():
+            if not _TOWARDS_TEXT.fullmatch(name):
+                continue
+            if isinstance(value, str):
+                yield value.strip()
+            elif isinstance(value, list) and len(value) == 2:  # a link to another node's output
+                yield from texts(str(value[0]), value[1])
 
     samplers = [
         key for key, inputs in nodes.items() if {"positive", "guider"} & set(inputs) and "latent_image" in inputs
     ]
-    return ", ".join(dict.fromkeys(filter(None, texts(samplers[0], None)))) if samplers else ""
+    if not samplers:
+        return ""
+    distinct = dict.fromkeys(text for text in texts(samplers[0], None) if text)
+    return ", ".join(distinct)

@@ -20,19 +20,20 @@ from redmark.storage.records import Annotation, Prediction, Record, StoredItem
 from redmark.storage.rows import item_histories
 
 MAX_LINE = 2**24  # characters
+_NO_DEFAULT = object()  # equal to no value, so a field that has it is always written
 
 
 def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
     reader = RowReader(path, options)
 
-    def record(line: str, pictures: ImageFiles) -> Record:
+    def record(line: str, image_files: ImageFiles) -> Record:
         try:
             row = json.loads(require_decoded(line))
         except json.JSONDecodeError as error:
             raise ValueError(f"it is not JSON ({error.msg.lower()} at column {error.colno})") from error
         except RecursionError as error:
             raise ValueError("it is nested too deeply") from error
-        return reader.record(row, pictures)
+        return reader.record(row, image_files)
 
     with open_text(path, options) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
@@ -42,23 +43,25 @@ def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
                     line = file.readline(MAX_LINE)
             elif number == 1 and line.lstrip("\ufeff ").startswith("["):
                 raise RedmarkError(f"{path.name} holds one JSON list, not an item a line: rename it to end in .json.")
-            elif text := line.strip().lstrip("\ufeff"):  # files joined end to end keep their marks
-                yield Entry(f"line {number}", partial(record, text))
+            else:
+                text = line.strip().lstrip("\ufeff")  # files joined end to end keep their byte order marks
+                if text:
+                    yield Entry(f"line {number}", partial(record, text))
 
 
 def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any] | StoredItem], dict[str, Any]]:
     """A table row as a record's fields, without those at their default. Stored rows need no validating again."""
     defaults = {name: field.get_default(call_default_factory=True) for name, field in model.model_fields.items()}
-    kept: list[tuple[str, int, object]] = []
+    defaults |= dict.fromkeys(always, _NO_DEFAULT)
+    # Each field's name, position and default, found from the first row: reading a row by position is faster.
+    columns: list[tuple[str, int, object]] = []
 
     def compact(row: Row[Any] | StoredItem) -> dict[str, Any]:
-        if not kept:
-            kept.extend(
-                (name, row._fields.index(name), ... if name in always else default)
-                for name, default in defaults.items()
-                if name in row._fields
+        if not columns:
+            columns.extend(
+                (name, row._fields.index(name), default) for name, default in defaults.items() if name in row._fields
             )
-        return {name: row[at] for name, at, default in kept if row[at] != default}
+        return {name: row[position] for name, position, default in columns if row[position] != default}
 
     return compact
 

@@ -35,14 +35,24 @@ def picture(path: Path) -> dict[str, Any]:
 
 def write_parquet(path: Path, columns: dict[str, Any], rows: Iterable[Mapping[str, object]]) -> None:
     """Nothing is written where there are no rows."""
-    image = {"_type": "Image"}
-    features = {
-        name: image if kind == IMAGE else [image] for name, kind in columns.items() if kind in (IMAGE, pa.list_(IMAGE))
-    }
-    schema, rows = pa.schema(columns, {"huggingface": json.dumps({"info": {"features": features}})}), iter(rows)
-    if group := list(islice(rows, _GROUP)):
-        path.parent.mkdir(exist_ok=True)
-        with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
-            while group:
-                writer.write_table(pa.Table.from_pylist(group, schema))
-                group = list(islice(rows, _GROUP))
+    rows = iter(rows)
+    group = list(islice(rows, _GROUP))
+    if not group:
+        return
+    schema = _schema(columns)
+    path.parent.mkdir(exist_ok=True)
+    with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
+        while group:
+            writer.write_table(pa.Table.from_pylist(group, schema))
+            group = list(islice(rows, _GROUP))
+
+
+def _schema(columns: dict[str, Any]) -> Any:
+    """From each column's Arrow type, with the metadata that tells `datasets` which columns hold pictures."""
+    features: dict[str, object] = {}
+    for name, arrow_type in columns.items():
+        if arrow_type == IMAGE:
+            features[name] = {"_type": "Image"}
+        elif arrow_type == pa.list_(IMAGE):
+            features[name] = [{"_type": "Image"}]
+    return pa.schema(columns, {"huggingface": json.dumps({"info": {"features": features}})})

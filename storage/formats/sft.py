@@ -17,15 +17,14 @@ class Lesson(NamedTuple):
     request: str
     reply: str
     truth: Truth
-    about: dict[str, str]
+    about: dict[str, str]  # the columns that every format's row starts with
 
 
 def _lessons(export: Export, images: Callable[[StoredItem], list[str]]) -> Iterator[Lesson]:
     for item, truth in export.truths():
-        request, reply = export.dialect.lesson(
-            truth, (item.width, item.height), item.prompt, item.question, len(item.references)
-        )
-        yield Lesson(export.split(item), images(item), request, reply, truth, {"id": item.id, "source": truth.source})
+        request, reply = export.dialect.lesson(truth, item.size, item.prompt, item.question, len(item.references))
+        about = {"id": item.id, "source": truth.source}
+        yield Lesson(export.split(item), images(item), request, reply, truth, about)
 
 
 def _messages(lesson: Lesson, reply: str) -> list[dict[str, str]]:
@@ -42,21 +41,17 @@ def write_trl(export: Export) -> None:
 
 
 def write_llama_factory(export: Export) -> None:
-    splits = {}
+    datasets = {}
     for lesson in _lessons(export, export.training_images):
-        splits[lesson.split] = {
-            "file_name": f"{lesson.split}.jsonl",
+        filename = f"{lesson.split}.jsonl"
+        export.line(filename, {**lesson.about, "messages": _messages(lesson, lesson.reply), "images": lesson.images})
+        datasets[f"redmark_{lesson.split}"] = {
+            "file_name": filename,
             "formatting": "sharegpt",
             "columns": {"messages": "messages", "images": "images"},
             "tags": {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"},
         }
-        export.line(
-            f"{lesson.split}.jsonl",
-            {**lesson.about, "messages": _messages(lesson, lesson.reply), "images": lesson.images},
-        )
-    (export.folder / "dataset_info.json").write_text(
-        json.dumps({f"redmark_{split}": info for split, info in splits.items()}, indent=2)
-    )
+    (export.folder / "dataset_info.json").write_text(json.dumps(datasets, indent=2))
 
 
 def write_ms_swift(export: Export) -> None:
@@ -66,6 +61,7 @@ def write_ms_swift(export: Export) -> None:
             "ms-swift writes boxes with x first, so it cannot train this convention: use the sft format."
         )
     for lesson in _lessons(export, export.images):
+        # Each box and label becomes a placeholder, which ms-swift fills from `objects`.
         reply = re.sub(r'(?<=\{"bbox": )\[[\d, ]+\]', "<bbox>", lesson.reply)
         reply = re.sub(r'(?<=<bbox>, "label": ")(?:[^"\\]|\\.)*', "<ref-object>", reply)
         boxes = lesson.truth.boxes

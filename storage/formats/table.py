@@ -1,29 +1,26 @@
-"""Rows with named columns: CSV, TSV, xlsx, parquet and JSON."""
+"""Rows with named columns, from any kind of file, as records."""
 
-import csv
 import json
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from redmark.models.errors import RedmarkError, describe
-from redmark.storage.importing.archives import require_unpackable
+from redmark.models.errors import RedmarkError
 from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import Locator, ReadOptions, Unrecognised, open_text, refusal, require_decoded
+from redmark.storage.importing.reading import Locator, ReadOptions, Unrecognised
 from redmark.storage.records import Record
 
 # For each field, the usual column names in order of preference, without case, spaces or underscores.
-_USUAL = {field: [field] for field in Record.model_fields} | {
+_USUAL_NAMES = {field: [field] for field in Record.model_fields} | {
     "image": ["image", "filename", "path", "imagepath", "filepath", "imagefile", "imagename", "file", "img"],
     "prompt": ["prompt", "caption", "text", "positiveprompt"],
 }
-_NESTED = {
+# The fields that are not text. A spreadsheet's cell holds them as JSON.
+_FIELD_TYPES = {
     "references": list,
     "tags": list,
     "annotations": list,
@@ -32,16 +29,19 @@ _NESTED = {
     "gold": bool,
     "archived": bool,
 }
-_HEADER_WITHIN = 30  # rows, below any title
+HEADER_WITHIN = 30  # rows, below any title
 
 
-def _plain(name: object) -> str:
+def plain_name(name: object) -> str:
+    """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", str(name).lower())
 
 
 def _without_nulls(entries: Any) -> Any:
     """Arrow gives every answer and box the keys that any of them has, so a null means that the key is absent."""
-    for entry in entries if isinstance(entries, list) else ():
+    if not isinstance(entries, list):
+        return entries
+    for entry in entries:
         if isinstance(entry, dict):
             for key in [key for key, value in entry.items() if value is None]:
                 del entry[key]
@@ -49,11 +49,25 @@ def _without_nulls(entries: Any) -> Any:
     return entries
 
 
+def _parsed_cell(text: str, wanted: type) -> Any:
+    """The text itself, unless it is JSON of the wanted type."""
+    try:
+        parsed = json.loads(text.lower() if wanted is bool else text)
+    except ValueError:
+        return text
+    return parsed if isinstance(parsed, wanted) else text
+
+
 class RowReader:
+    """Works out which column holds which field, and turns each row into a record."""
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self.options, self.locator = path, options, Locator(path, options)
-        if unknown := set(options.columns) - set(_USUAL):
-            raise RedmarkError(f'A column cannot be mapped to "{min(unknown)}": choose from {", ".join(_USUAL)}.')
+        self.path = path
+        self.options = options
+        self.locator = Locator(path, options)
+        unknown = set(options.columns) - set(_USUAL_NAMES)
+        if unknown:
+            raise RedmarkError(f'A column cannot be mapped to "{min(unknown)}": choose from {", ".join(_USUAL_NAMES)}.')
         self._mappings: dict[tuple[str, ...], dict[str, str]] = {}
 
     def mapping(self, columns: Iterable[str]) -> dict[str, str]:
@@ -62,18 +76,25 @@ class RowReader:
         if columns not in self._mappings:
             if len(self._mappings) > 1000:
                 self._mappings.clear()
-            spelled = {_plain(column): column for column in reversed(columns)}
-            chosen = {
-                spelled[_plain(name)]: field for field, name in self.options.columns.items() if _plain(name) in spelled
-            }
-            for field, names in _USUAL.items():
-                column = next(
-                    (spelled[name] for name in names if name in spelled and spelled[name] not in chosen), None
-                )
-                if column and field not in self.options.columns:
-                    chosen[column] = field
-            self._mappings[columns] = chosen
+            self._mappings[columns] = self._choose_columns(columns)
         return self._mappings[columns]
+
+    def _choose_columns(self, columns: tuple[str, ...]) -> dict[str, str]:
+        """The columns that the user mapped, and for the other fields those with a usual name."""
+        by_plain_name = {plain_name(column): column for column in reversed(columns)}  # the first of a name wins
+        chosen = {}
+        for field, name in self.options.columns.items():
+            if plain_name(name) in by_plain_name:
+                chosen[by_plain_name[plain_name(name)]] = field
+        for field, names in _USUAL_NAMES.items():
+            if field in self.options.columns:
+                continue
+            for name in names:
+                column = by_plain_name.get(name)
+                if column and column not in chosen:
+                    chosen[column] = field
+                    break
+        return chosen
 
     def is_header(self, columns: Iterable[str]) -> bool:
         fields = set(self.mapping(columns).values())
@@ -90,140 +111,51 @@ class RowReader:
     def entry(self, where: str, row: Any) -> Entry:
         return Entry(where, partial(self.record, row))
 
-    def record(self, row: Any, pictures: ImageFiles) -> Record:
+    def record(self, row: Any, image_files: ImageFiles) -> Record:
         if not isinstance(row, dict):
             raise ValueError("it is not an object with an image and a prompt")
-        mapping, fields, others = self.mapping(row), {}, {}
+        mapping = self.mapping(row)
+        fields = {}
+        others = {}
         for column, value in row.items():
             if value is None or value == "":
                 continue
             field = mapping.get(column)
-            if field in _NESTED and isinstance(value, str):
-                with suppress(ValueError):
-                    parsed = json.loads(value.lower() if _NESTED[field] is bool else value)
-                    value = parsed if isinstance(parsed, _NESTED[field]) else value
-            # A column that only shares a field's name, such as free-text tags, is ordinary data.
+            if field in _FIELD_TYPES and isinstance(value, str):
+                value = _parsed_cell(value, _FIELD_TYPES[field])
             if field in ("annotations", "predictions"):
                 fields[field] = _without_nulls(value)
-            elif field and isinstance(value, _NESTED.get(field, object)):
+            elif field and isinstance(value, _FIELD_TYPES.get(field, object)):
                 fields[field] = value
             else:
+                # This includes a column that only shares a field's name, such as free-text tags.
                 others[column] = value
         if "image" not in fields:
             raise ValueError("it names no image")
         if others:
-            fields["meta"] = json.loads(json.dumps(others, default=_as_text)) | fields.get("meta", {})
-        fields["image"] = self.picture(fields["image"], pictures)
+            as_json = json.loads(json.dumps(others, default=_as_text))
+            fields["meta"] = as_json | fields.get("meta", {})
+        fields["image"] = self.picture(fields["image"], image_files)
         if "references" in fields:
-            fields["references"] = [self.picture(value, pictures) for value in fields["references"]]
+            fields["references"] = [self.picture(value, image_files) for value in fields["references"]]
         return Record.model_validate(fields)
 
-    def picture(self, value: Any, pictures: ImageFiles) -> str:
+    def picture(self, value: Any, image_files: ImageFiles) -> str:
         """A path, or the bytes themselves as Hugging Face parquet files hold them."""
-        data, name = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
+        data = value
+        name = None
+        if isinstance(value, dict):
+            data = value.get("bytes")
+            name = value.get("path")
         if isinstance(data, bytes):
-            return pictures.embed(data, name or "The image")
+            return image_files.embed(data, name or "The image")
         if not isinstance(name or data, str):
             raise ValueError("its image is neither a path nor a picture")
         return self.locator.find(name or data)
 
-    def grid(self, rows: Iterable[tuple[int, Sequence[Any]]], unit: str) -> Iterator[Entry]:
-        """Numbered rows of cells, with the header somewhere near the top."""
-        rows = iter(rows)
-        top = list(islice(rows, _HEADER_WITHIN))
-        at = next((i for i, (_, cells) in enumerate(top) if self.is_header(map(str, cells))), None)
-        if at is None:
-            raise self.no_header(top[0][1] if top else [])
-        header = [str(cell or "").strip() for cell in top[at][1]]
-        if repeated := [
-            name for name in self.mapping(header) if [_plain(other) for other in header].count(_plain(name)) > 1
-        ]:
-            raise RedmarkError(f'{self.path.name} has two columns named "{repeated[0]}".')
-        for number, cells in chain(top[at + 1 :], rows):
-            texts = ["" if cell is None else str(cell).strip() for cell in cells]
-            if any(texts) and texts[: len(header)] != header:
-                yield Entry(f"{unit} {number}", partial(self._cells, header, texts))
-
-    def _cells(self, header: list[str], cells: list[str], pictures: ImageFiles) -> Record:
-        require_decoded("".join(header + cells))
-        if any(cells[len(header) :]):
-            raise ValueError("it has more cells than the header, as when a prompt with a comma is not in quotes")
-        return self.record(
-            {name or f"column {i + 1}": cell for i, (name, cell) in enumerate(zip(header, cells, strict=False))},
-            pictures,
-        )
-
 
 def _as_text(value: object) -> str:
     return f"{len(value)} bytes" if isinstance(value, bytes) else str(value)
-
-
-def _parses(rows: Iterable[list[str]]) -> bool:
-    try:
-        deque(rows, maxlen=0)
-    except csv.Error:
-        return False
-    return True
-
-
-def read_csv(path: Path, options: ReadOptions) -> Iterator[Entry]:
-    reader = RowReader(path, options)
-    with open_text(path, options) as file:
-        top = [file.readline(10_000).strip("\r\n") for _ in range(_HEADER_WITHIN)]
-        # The separator is whichever makes a header of some line.
-        splits = (
-            (mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), []))
-            for line in top
-            for mark in ",\t;|"
-        )
-        delimiter = next((mark for mark, cells in splits if reader.is_header(cells)), ",")
-
-        def parsed(**dialect: Any) -> Any:
-            file.seek(0)
-            return csv.reader(
-                iter(lambda: file.readline(2**22), ""), delimiter=delimiter, skipinitialspace=True, **dialect
-            )
-
-        # A tab-separated file is as often written with no quoting at all, and then its quotes are only text.
-        rows = (
-            parsed(quoting=csv.QUOTE_NONE)
-            if delimiter == "\t" and not _parses(parsed(strict=True))
-            else parsed(strict=True)
-        )
-        broken: list[Entry] = []
-
-        def numbered() -> Iterator[tuple[int, list[str]]]:
-            while True:
-                line = rows.line_num + 1
-                try:
-                    yield line, next(rows)
-                except StopIteration:
-                    return
-                except csv.Error as error:
-                    span = f"lines {line} to {rows.line_num}" if rows.line_num > line else f"line {line}"
-                    broken.append(refusal(span, f"a quote is unclosed or a cell too long ({describe(error)})"))
-
-        yield from reader.grid(numbered(), "line")
-        yield from broken
-
-
-def read_xlsx(path: Path, options: ReadOptions) -> Iterator[Entry]:
-    import openpyxl
-
-    require_unpackable(path)
-    reader, found = RowReader(path, options), False
-    book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    try:
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some programs record them wrongly
-            try:
-                yield from reader.grid(enumerate(sheet.iter_rows(values_only=True), 1), f"sheet {sheet.title}, row")
-                found = True
-            except Unrecognised:
-                if not found and sheet is book.worksheets[-1]:
-                    raise
-    finally:
-        book.close()
 
 
 def parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -235,8 +167,10 @@ def parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def read_rows(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
-    reader, rows = RowReader(path, options), iter(rows)
-    top = list(islice(rows, _HEADER_WITHIN))
+    reader = RowReader(path, options)
+    rows = iter(rows)
+    top = list(islice(rows, HEADER_WITHIN))
     if top and not any(isinstance(row, dict) and reader.is_header(row) for _, row in top):
-        raise reader.no_header(top[0][1] if isinstance(top[0][1], dict) else [top[0][1]])
+        _, first = top[0]
+        raise reader.no_header(first if isinstance(first, dict) else [first])
     return (reader.entry(where, row) for where, row in chain(top, rows))

@@ -24,10 +24,9 @@ def recognises(row: Any) -> bool:
 def read(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
     reader = RowReader(path, options)
 
-    def record(row: dict[str, Any], pictures: ImageFiles) -> Record:
-        *references, image = (
-            reader.picture(one, pictures) for one in (row["img"] if isinstance(row["img"], list) else [row["img"]])
-        )
+    def record(row: dict[str, Any], image_files: ImageFiles) -> Record:
+        shown = row["img"] if isinstance(row["img"], list) else [row["img"]]
+        *references, image = (reader.picture(one, image_files) for one in shown)
         meta = {"task": row["task"], "prompt_id": row.get("prompt_id")}
         truth = {"annotator": "ViVerBench", "answer": row["answer"], "explanation": row.get("explanation") or ""}
         item_id = None if meta["prompt_id"] is None else f"{row['task']}-{meta['prompt_id']}"
@@ -43,7 +42,8 @@ def write_responses(export: Export) -> None:
         raise RedmarkError("A ViVerBench response file needs --run.")
     require_run(export.connection, export.run)
     records = read_records(export.connection, *export.active)
-    for item, record in export.counted(pair for pair in records if pair[0].stored_truth and "task" in pair[0].meta):
+    in_benchmark = ((item, record) for item, record in records if item.stored_truth and "task" in item.meta)
+    for item, record in export.counted(in_benchmark):
         verdict = next((one for one in record.predictions if one.run == export.run and one.answer is not None), None)
         output = json.dumps({"answer": verdict.answer, "explanation": verdict.explanation}) if verdict else ""
         row = {"task": item.meta["task"], "prompt_id": item.meta.get("prompt_id"), "question": item.question}

@@ -8,7 +8,9 @@ from redmark.models.errors import RedmarkError
 
 MAX_UNPACKED_BYTES = 50 * 2**30
 MAX_MEMBERS = 1_000_000
-_MAX_RATIO, _ANY_RATIO_UNDER = 200, 256 * 2**20  # pictures barely compress, and tables about tenfold
+_MAX_RATIO = 200  # of unpacked to packed size; pictures barely compress, and tables about tenfold
+_ANY_RATIO_UNDER = 256 * 2**20  # bytes unpacked
+_ENCRYPTED = 1  # a bit of a member's flags
 
 
 def require_unpackable(path: Path) -> int:
@@ -22,7 +24,7 @@ def require_unpackable(path: Path) -> int:
             f"{path.name} unpacks to {size >> 20:,} MB in {len(members):,} files, over its limit of "
             f"{limit >> 20:,} MB in {MAX_MEMBERS:,}."
         )
-    if any(member.flag_bits & 1 for member in members):
+    if any(member.flag_bits & _ENCRYPTED for member in members):
         raise RedmarkError(f"{path.name} is protected by a password.")
     return size
 

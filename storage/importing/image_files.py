@@ -18,7 +18,7 @@ _REMEMBERED_FILES = 20_000
 
 
 class ImageFiles:
-    """Stores each file, reading it once."""
+    """Stores each file, reading it once. A reference is a file's path, or what `embed` or `adopt` returned."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -26,20 +26,24 @@ class ImageFiles:
         self._new: dict[str, StoredImage] = {}  # by the file's hash, until the next commit
 
     def __getitem__(self, reference: str) -> StoredImage:
-        if (stored := self._seen.get(reference)) is None:
+        stored = self._seen.get(reference)
+        if stored is None:
             path = Path(reference)
-            stored = self._seen[reference] = self.from_bytes(read_bytes(path), path.name)
+            stored = self.from_bytes(read_bytes(path), path.name)
+            self._seen[reference] = stored
         return stored
 
     def from_bytes(self, data: bytes, filename: str) -> StoredImage:
-        sha256, images = hashlib.sha256(data).hexdigest(), tables.images.c
+        sha256 = hashlib.sha256(data).hexdigest()
+        images = tables.images.c
         with self.workspace.read() as connection:
             row = connection.execute(
                 select(images.name, images.width, images.height).where(images.source_sha256 == sha256)
             ).first()
         if row and self.workspace.images.holds(row.name):
             return StoredImage(*row)
-        stored = self._new[sha256] = self.workspace.images.add_file(data, filename, sha256)
+        stored = self.workspace.images.add_file(data, filename, sha256)
+        self._new[sha256] = stored
         return stored
 
     def embed(self, data: bytes, filename: str) -> str:
@@ -65,15 +69,20 @@ class ImageFiles:
 
         unseen = [reference for reference in dict.fromkeys(references) if reference not in self._seen]
         with ThreadPoolExecutor(4) as pool:
-            return {
-                reference: cause for reference, cause in zip(unseen, pool.map(attempt, unseen), strict=True) if cause
-            }
+            causes = zip(unseen, pool.map(attempt, unseen), strict=True)
+            return {reference: cause for reference, cause in causes if cause}
 
     def commit(self, connection: Connection) -> None:
+        """Record the newly stored files by their hashes, so that no later import decodes them again."""
         if self._new:
             source = tables.images.c.source_sha256
             known = set(connection.scalars(select(source).where(source.in_(self._new))))
-            if rows := [v._asdict() | {"source_sha256": k} for k, v in self._new.items() if k not in known]:
+            rows = [
+                image._asdict() | {"source_sha256": sha256}
+                for sha256, image in self._new.items()
+                if sha256 not in known
+            ]
+            if rows:
                 connection.execute(insert(tables.images), rows)
             self._new.clear()
         if len(self._seen) > _REMEMBERED_FILES:

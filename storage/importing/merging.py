@@ -3,15 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Table, func, insert, select, update
+from sqlalchemy import Connection, Table, func, insert, select, update
 
 from redmark.models.verdict import Labels, Size
 from redmark.storage import standing, tables
 from redmark.storage.exporting.manifest import RunDescription
 from redmark.storage.importing.report import ImportReport
-from redmark.storage.records import Annotation, Record
+from redmark.storage.records import Annotation, Prediction, Record
 from redmark.storage.rows import (
     annotation_of,
     annotation_row,
@@ -23,17 +24,50 @@ from redmark.storage.rows import (
 from redmark.storage.runs import create_run, name_for, read_runs
 from redmark.storage.settings import read_settings
 
+_COPIED_FIELDS = ("image", "references", "prompt", "question", "meta", "tags", "gold", "archived")
+_Pair = tuple[dict[str, Any], Record]  # a stored item's row, and an incoming record of the same item
 
-class Ready(NamedTuple):
+
+class CheckedRecord(NamedTuple):
     identity: str
     record: Record  # with stored names for its images, and boxes inside them
     size: Size
-    stem: str
+    stem: str  # of its image's file name
+
+    @property
+    def wanted_id(self) -> str:
+        return self.record.id or self.stem
 
 
-def store(connection: Connection, ready: list[Ready], runs: Mapping[str, RunDescription], report: ImportReport) -> None:
-    _create_runs(connection, ready, runs, report)
-    _merge(connection, _add_new(connection, ready, report), report)
+@dataclass
+class _NewRows:
+    """Gathered for a whole page, so that each table takes one statement."""
+
+    items: list[dict[str, Any]] = field(default_factory=list)
+    annotations: list[dict[str, Any]] = field(default_factory=list)
+    predictions: list[dict[str, Any]] = field(default_factory=list)
+    scores: list[dict[str, Any]] = field(default_factory=list)
+
+    def write(self, connection: Connection, report: ImportReport) -> None:
+        _insert(connection, tables.items, self.items)
+        _insert(connection, tables.annotations, self.annotations)
+        _insert(connection, tables.predictions, self.predictions)
+        _insert(connection, tables.scores, self.scores)
+        report.added += len(self.items)
+        report.annotations += len(self.annotations)
+        report.predictions += len(self.predictions)
+
+
+def store(
+    connection: Connection, checked: list[CheckedRecord], runs: Mapping[str, RunDescription], report: ImportReport
+) -> None:
+    renamed = _create_runs(connection, checked, runs, report)
+    if renamed:
+        _rename_runs(checked, renamed)
+    new, known = _new_and_known(connection, checked)
+    _add_new(connection, new, report)
+    if known:
+        _merge(connection, known, report)
 
 
 def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
@@ -42,11 +76,14 @@ def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) ->
 
 
 def _create_runs(
-    connection: Connection, ready: list[Ready], described: Mapping[str, RunDescription], report: ImportReport
-) -> None:
-    """A run of a known name that another verifier made gets a number, so that the two are never scored as one."""
+    connection: Connection, checked: list[CheckedRecord], described: Mapping[str, RunDescription], report: ImportReport
+) -> dict[str, str]:
+    """Returns the runs that had to be renamed, each with its new name.
+
+    A run whose name is taken by another verifier's run gets a number, so that the two are never scored as one.
+    """
     renamed = {}
-    for wanted in dict.fromkeys(prediction.run for item in ready for prediction in item.record.predictions):
+    for wanted in dict.fromkeys(prediction.run for item in checked for prediction in item.record.predictions):
         run = described.get(wanted, RunDescription())
         existing = read_runs(connection)
         name = name_for(wanted, run.settings, existing, reuse_archived=True)
@@ -56,117 +93,152 @@ def _create_runs(
                 report.note(f'The run "{wanted}" here was made another way, so the imported one is "{name}".')
         if name != wanted:
             renamed[wanted] = name
-    if not renamed:
-        return
-    for item in ready:
+    return renamed
+
+
+def _rename_runs(checked: list[CheckedRecord], renamed: Mapping[str, str]) -> None:
+    for item in checked:
         for prediction in item.record.predictions:
             prediction.run = renamed.get(prediction.run, prediction.run)
         for revision in item.record.annotations:
             revision.shown_run = renamed.get(revision.shown_run or "", revision.shown_run)
 
 
-def _add_new(connection: Connection, ready: list[Ready], report: ImportReport) -> list[Ready]:
-    """Insert the items that the workspace lacks, and return the others."""
-    items = tables.items.c
-    seen = set(connection.scalars(select(items.identity).where(items.identity.in_([item.identity for item in ready]))))
-    wanted_ids = [item.record.id or item.stem for item in ready]
-    taken = set(connection.scalars(select(items.id).where(items.id.in_(wanted_ids))))
-    pk = connection.scalar(select(func.max(items.pk))) or 0
-    settings, now = read_settings(connection), time.time()
-    runs = standing.run_facts(connection, {item.record.image for item in ready})
-    rows: dict[Table, list[dict[str, Any]]] = {
-        t: [] for t in (tables.items, tables.annotations, tables.predictions, tables.scores)
-    }
+def _new_and_known(
+    connection: Connection, checked: list[CheckedRecord]
+) -> tuple[list[CheckedRecord], list[CheckedRecord]]:
+    """An item that the page repeats is new the first time, and known after that."""
+    identity = tables.items.c.identity
+    seen = set(connection.scalars(select(identity).where(identity.in_([item.identity for item in checked]))))
+    new = []
     known = []
-
-    for item, item_id in zip(ready, wanted_ids, strict=True):
+    for item in checked:
         if item.identity in seen:
             known.append(item)
-            continue
-        seen.add(item.identity)
-        record, pk = item.record, pk + 1
-        if item_id in taken or not item_id:
-            item_id = f"{item_id}-{item.identity[:12]}"
-            if record.id:
-                report.note(f'The id "{record.id}" belongs to another item, so this one is "{item_id}".')
-        taken.add(item_id)
-        row = {
-            key: getattr(record, key)
-            for key in ("image", "references", "prompt", "question", "meta", "tags", "gold", "archived")
-        }
-        row |= {"pk": pk, "id": item_id, "identity": item.identity, "width": item.size[0], "height": item.size[1]}
-        row |= {"shuffle": int(item.identity[:7], 16), "requested_at": 0}
-
-        revisions = sorted(
-            ((annotation_row(pk, a, now), a) for a in record.annotations), key=lambda pair: pair[0]["created_at"]
-        )
-        predictions = list({prediction.run: prediction for prediction in record.predictions}.values())
-        if len(predictions) < len(record.predictions):
-            report.note(f'"{item_id}" has several predictions of one run, and the last was kept.')
-        item_facts = standing.ItemFacts(pk, record.image, *item.size, record.gold, record.archived, requested_at=0)
-        result = standing.assess(item_facts, [revision for _, revision in revisions], predictions, runs, settings)
-        rows[tables.items].append(row | result.columns)
-        rows[tables.annotations] += [
-            revision | {"latest": i in result.latest} for i, (revision, _) in enumerate(revisions)
-        ]
-        # A microsecond apart, so that they come back in the file's order.
-        rows[tables.predictions] += [
-            prediction_row(pk, runs[p.run].pk, p, now + i * 1e-6) for i, p in enumerate(predictions)
-        ]
-        rows[tables.scores] += result.scores
-
-    for table, table_rows in rows.items():
-        _insert(connection, table, table_rows)
-    standing.add_to_tallies(connection, Counter(row["state"] for row in rows[tables.items]))
-    report.added += len(rows[tables.items])
-    report.annotations += len(rows[tables.annotations])
-    report.predictions += len(rows[tables.predictions])
-    return known
+        else:
+            new.append(item)
+            seen.add(item.identity)
+    return new, known
 
 
-def _merge(connection: Connection, known: list[Ready], report: ImportReport) -> None:
-    """Give items that are already there whatever annotations, predictions, meta keys and tags they lack."""
-    if not known:
-        return
-    report.known += len(known)
-    found = connection.execute(
-        select(tables.items).where(tables.items.c.identity.in_([item.identity for item in known]))
-    )
-    present = {row.identity: as_dict(row) for row in found}
-    pks = [row["pk"] for row in present.values()]
-    revisions = {pk: [annotation_of(row) for row in rows] for pk, rows in annotation_rows(connection, pks).items()}
-    predicted: dict[tuple[int, str], Row[Any] | None] = {
-        (pk, row.run): row for pk, rows in prediction_rows(connection, pks).items() for row in rows
+def _add_new(connection: Connection, new: list[CheckedRecord], report: ImportReport) -> None:
+    items = tables.items.c
+    taken_ids = set(connection.scalars(select(items.id).where(items.id.in_([item.wanted_id for item in new]))))
+    last_pk = connection.scalar(select(func.max(items.pk))) or 0
+    settings = read_settings(connection)
+    runs = standing.run_facts(connection, {item.record.image for item in new})
+    now = time.time()
+    rows = _NewRows()
+
+    for pk, item in enumerate(new, last_pk + 1):
+        record = item.record
+        item_id = _free_id(item, taken_ids, report)
+        taken_ids.add(item_id)
+        revisions = sorted(record.annotations, key=lambda one: one.created_at.timestamp() if one.created_at else now)
+        predictions = _last_of_each_run(record.predictions, item_id, report)
+        facts = standing.ItemFacts(pk, record.image, *item.size, record.gold, record.archived, requested_at=0)
+        assessed = standing.assess(facts, revisions, predictions, runs, settings)
+
+        rows.items.append(_item_row(pk, item_id, item) | assessed.columns)
+        for position, revision in enumerate(revisions):
+            rows.annotations.append(annotation_row(pk, revision, now) | {"latest": position in assessed.latest})
+        for position, prediction in enumerate(predictions):
+            created_at = now + position * 1e-6  # a microsecond apart, so that they come back in the file's order
+            rows.predictions.append(prediction_row(pk, runs[prediction.run].pk, prediction, created_at))
+        rows.scores += assessed.scores
+
+    rows.write(connection, report)
+    standing.add_to_tallies(connection, Counter(row["state"] for row in rows.items))
+
+
+def _free_id(item: CheckedRecord, taken: set[str], report: ImportReport) -> str:
+    wanted = item.wanted_id
+    if wanted and wanted not in taken:
+        return wanted
+    item_id = f"{wanted}-{item.identity[:12]}"
+    if item.record.id:
+        report.note(f'The id "{item.record.id}" belongs to another item, so this one is "{item_id}".')
+    return item_id
+
+
+def _last_of_each_run(predictions: list[Prediction], item_id: str, report: ImportReport) -> list[Prediction]:
+    by_run = {prediction.run: prediction for prediction in predictions}
+    if len(by_run) < len(predictions):
+        report.note(f'"{item_id}" has several predictions of one run, and the last was kept.')
+    return list(by_run.values())
+
+
+def _item_row(pk: int, item_id: str, item: CheckedRecord) -> dict[str, Any]:
+    width, height = item.size
+    return {name: getattr(item.record, name) for name in _COPIED_FIELDS} | {
+        "pk": pk,
+        "id": item_id,
+        "identity": item.identity,
+        "width": width,
+        "height": height,
+        "shuffle": int(item.identity[:7], 16),  # its place in the random order, the same in every workspace
+        "requested_at": 0,
     }
-    runs, now, changed = standing.run_facts(connection, set()), time.time(), set()
-    labels = read_settings(connection).labels
-    new_annotations, new_predictions = [], []
 
-    for identity, record, _, _ in known:
-        item = present[identity]
-        pk = item["pk"]
-        for revision in _unseen(record.annotations, revisions.setdefault(pk, []), labels):
-            revisions[pk].append(revision)
-            new_annotations.append(annotation_row(pk, revision, now))
-            changed.add(pk)
-        for prediction in record.predictions:
-            row = prediction_row(pk, runs[prediction.run].pk, prediction, now)
-            if (pk, prediction.run) not in predicted:
-                predicted[pk, prediction.run] = None
-                new_predictions.append(row)
-                changed.add(pk)
-            elif (kept := predicted[pk, prediction.run]) and (kept.answer, kept.boxes) != (row["answer"], row["boxes"]):
-                report.note(f'"{item["id"]}" keeps the prediction that it already has in the run "{prediction.run}".')
-        merged = {"meta": record.meta | item["meta"], "tags": list(dict.fromkeys(item["tags"] + record.tags))}
-        if any(item[key] != value for key, value in merged.items()):
-            item |= merged
-            connection.execute(update(tables.items).where(tables.items.c.pk == pk).values(merged))
 
-    _insert(connection, tables.annotations, new_annotations)
-    _insert(connection, tables.predictions, new_predictions)
+def _merge(connection: Connection, known: list[CheckedRecord], report: ImportReport) -> None:
+    """Give items that are already there whatever annotations, predictions, meta keys and tags they lack."""
+    found = select(tables.items).where(tables.items.c.identity.in_([item.identity for item in known]))
+    stored = {row.identity: as_dict(row) for row in connection.execute(found)}
+    pairs = [(stored[item.identity], item.record) for item in known]
+    now = time.time()
+    rows = _NewRows(
+        annotations=_lacking_annotations(connection, pairs, now),
+        predictions=_lacking_predictions(connection, pairs, now, report),
+    )
+    for item, record in pairs:
+        _merge_meta_and_tags(connection, item, record)
+    rows.write(connection, report)
+    changed = {row["item_pk"] for row in (*rows.annotations, *rows.predictions)}
     standing.refresh(connection, list(changed))
-    report.annotations += len(new_annotations)
-    report.predictions += len(new_predictions)
+    report.known += len(known)
+
+
+def _lacking_annotations(connection: Connection, pairs: list[_Pair], now: float) -> list[dict[str, Any]]:
+    labels = read_settings(connection).labels
+    stored = annotation_rows(connection, [item["pk"] for item, _ in pairs])
+    revisions = {pk: [annotation_of(row) for row in rows] for pk, rows in stored.items()}
+    lacking = []
+    for item, record in pairs:
+        present = revisions.setdefault(item["pk"], [])
+        for revision in _unseen(record.annotations, present, labels):
+            present.append(revision)  # the page may name this item again
+            lacking.append(annotation_row(item["pk"], revision, now))
+    return lacking
+
+
+def _lacking_predictions(
+    connection: Connection, pairs: list[_Pair], now: float, report: ImportReport
+) -> list[dict[str, Any]]:
+    """An item has one prediction a run, and an import never replaces it."""
+    runs = standing.run_facts(connection, set())
+    by_item = prediction_rows(connection, [item["pk"] for item, _ in pairs])
+    stored = {(pk, row.run): row for pk, rows in by_item.items() for row in rows}
+    lacking: dict[tuple[int, str], dict[str, Any]] = {}
+    for item, record in pairs:
+        for prediction in record.predictions:
+            key = (item["pk"], prediction.run)
+            row = prediction_row(item["pk"], runs[prediction.run].pk, prediction, now)
+            kept = stored.get(key)
+            if kept is None:
+                lacking.setdefault(key, row)
+            elif (kept.answer, kept.boxes) != (row["answer"], row["boxes"]):
+                report.note(f'"{item["id"]}" keeps the prediction that it already has in the run "{prediction.run}".')
+    return list(lacking.values())
+
+
+def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: Record) -> None:
+    """Where both have a meta key, the stored value stays."""
+    meta = record.meta | item["meta"]
+    tags = list(dict.fromkeys(item["tags"] + record.tags))
+    if meta != item["meta"] or tags != item["tags"]:
+        item.update(meta=meta, tags=tags)  # the page may name this item again
+        connection.execute(update(tables.items).where(tables.items.c.pk == item["pk"]).values(meta=meta, tags=tags))
 
 
 def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels) -> list[Annotation]:
@@ -175,7 +247,8 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels
     def same(new: Annotation, old: Annotation) -> bool:
         return _content(new, labels) == _content(old, labels) and new.created_at in (None, old.created_at)
 
-    unmatched, unseen = list(stored), []
+    unmatched = list(stored)
+    unseen = []
     for revision in incoming:
         twin = next((i for i, old in enumerate(unmatched) if same(revision, old)), None)
         if twin is None:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, NoReturn
 from urllib.parse import unquote
@@ -33,7 +32,9 @@ IMAGE_SUFFIXES = {
     ".qoi",
     ".heic",
 }
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of bytes that it cannot decode
+_REMOTE = re.compile(r"\w\w+://|/data/")  # a URL, or a path on a Label Studio server
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before an uploaded file's name
 
 
 class Unrecognised(RedmarkError):
@@ -52,6 +53,8 @@ class ReadOptions:
 
 
 def refusal(where: str, cause: str) -> Entry:
+    """An entry that the import will refuse for this cause."""
+
     def refuse(_: object) -> NoReturn:
         raise ValueError(cause)
 
@@ -88,7 +91,8 @@ def walk(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names, key=_natural) if not name.startswith((".", "~$")))
 
 
-def _natural(name: str) -> list[Any]:
+def _natural(name: str) -> list[int | str]:
+    """A sort key that puts 2.png before 10.png."""
     return [int(part) if index % 2 else part.lower() for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
@@ -97,54 +101,86 @@ class Locator:
 
     def __init__(self, source: Path, options: ReadOptions, *, by_name: bool = False) -> None:
         """`by_name` is for formats whose paths belong to another program, where only the file's name tells."""
-        self.options, self.by_name = options, by_name
+        self.options = options
+        self.by_name = by_name
         self.bases = [base.resolve() for base in (options.images, source.parent) if base]
-        self._searched = options.images or options.root or (source.parent if by_name else None)
+        self._searched = options.images or options.root  # the folder to search when a path leads nowhere
+        if by_name and not self._searched:
+            self._searched = source.parent
         self.find = lru_cache(maxsize=4096)(self._find)
-
-    @cached_property
-    def _files(self) -> dict[str, list[Path]]:
-        files = defaultdict(list)
-        for path in walk(self._searched) if self._searched else ():
-            files[path.name.lower()].append(path.relative_to(self._searched or ""))
-        return files
 
     def _find(self, reference: str) -> str:
         written = reference.strip().replace("\\", "/")
-        candidates = [base / written for base in self.bases] if "\0" not in written else []
-        found = next((path for path in candidates if self._may_read(path) and path.is_file()), None) or self._search(
-            written
-        )
-        if found is None or not self._may_read(found):
-            if re.match(r"\w\w+://|/data/", written):
-                raise RedmarkError(
-                    f"The image {reference} is not fetched: put the files in a folder and give it as --images."
-                )
+        found = self._as_written(written) or self._search(written)
+        if found and self._may_read(found):
+            self.options.named.add(os.path.realpath(found))
+            return os.path.normpath(found)
+        if _REMOTE.match(written):
             raise RedmarkError(
-                f"There is no image file {reference}" + (" in the upload." if self.options.root else ".")
+                f"The image {reference} is not fetched: put the files in a folder and give it as --images."
             )
-        path = os.path.realpath(found)
-        self.options.named.add(path)
-        return os.path.normpath(found)
+        if self.options.root:
+            raise RedmarkError(f"There is no image file {reference} in the upload.")
+        raise RedmarkError(f"There is no image file {reference}.")
+
+    def _as_written(self, written: str) -> Path | None:
+        if "\0" in written:
+            return None
+        candidates = (base / written for base in self.bases)
+        return next((path for path in candidates if self._may_read(path) and path.is_file()), None)
 
     def _may_read(self, path: Path) -> bool:
+        if not self.options.root:
+            return True
         allowed = [base.resolve() for base in (self.options.root, self.options.images) if base]
-        return not self.options.root or any(path.resolve().is_relative_to(base) for base in allowed)
+        return any(path.resolve().is_relative_to(base) for base in allowed)
 
     def _search(self, written: str) -> Path | None:
-        parts = unquote(written.split("?d=")[-1].split("?")[0] if self.by_name else written).lower().split("/")
-        # Label Studio puts eight hex digits before an uploaded file's name.
-        same_name = self._files.get(parts[-1]) or (
-            self._files.get(re.sub(r"^[0-9a-f]{8}-", "", parts[-1]), []) if self.by_name else []
-        )
-
-        def shared(path: Path) -> int:
-            folders = zip(path.parts[-2::-1], parts[-2::-1], strict=False)
-            return len(list(takewhile(lambda pair: pair[0].lower() == pair[1], folders)))
-
-        # a/1.png is not b/1.png, though either may be a bare 1.png.
-        fitting = [path for path in same_name if self.by_name or shared(path) == min(len(path.parts), len(parts)) - 1]
-        best = [path for path in fitting if shared(path) == max(map(shared, fitting))]
+        """The file of this name whose folders are most like the written ones."""
+        if not self._searched:
+            return None
+        *folders, name = self._parts(written)
+        matches = {path: _shared_folders(path, folders) for path in self._files_named(name)}
+        if not self.by_name:
+            # Every folder that both paths have must match: a/1.png is not b/1.png, though either may be a bare 1.png.
+            matches = {
+                path: count for path, count in matches.items() if count == min(len(path.parts) - 1, len(folders))
+            }
+        if not matches:
+            return None
+        most = max(matches.values())
+        best = [path for path, count in matches.items() if count == most]
         if len(best) > 1:
             raise RedmarkError(f"The image {written} could be {best[0]} or {best[1]}.")
-        return self._searched / best[0] if best and self._searched else None
+        return self._searched / best[0]
+
+    def _parts(self, written: str) -> list[str]:
+        """Its folders and then its name, in lower case."""
+        if self.by_name:
+            written = written.split("?d=")[-1]  # Label Studio's /data/local-files/?d=PATH
+            written = written.split("?")[0]
+        return unquote(written).lower().split("/")
+
+    def _files_named(self, name: str) -> list[Path]:
+        if self.by_name and name not in self._files:
+            name = _UPLOAD_PREFIX.sub("", name)
+        return self._files.get(name, [])
+
+    @cached_property
+    def _files(self) -> dict[str, list[Path]]:
+        """By lower-case name, each relative to the searched folder."""
+        files = defaultdict(list)
+        if self._searched:
+            for path in walk(self._searched):
+                files[path.name.lower()].append(path.relative_to(self._searched))
+        return files
+
+
+def _shared_folders(path: Path, folders: list[str]) -> int:
+    """How many folders match, counting outwards from the file."""
+    count = 0
+    for actual, written in zip(reversed(path.parts[:-1]), reversed(folders), strict=False):
+        if actual.lower() != written:
+            break
+        count += 1
+    return count

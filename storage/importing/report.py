@@ -26,5 +26,8 @@ class ImportReport:
 
     def summary(self) -> str:
         text = f"Added {self.added:,} items, {self.annotations:,} annotations and {self.predictions:,} predictions."
-        text += f" {self.known:,} items were already there." if self.known else ""
-        return text + (f" {self.refused:,} rows were refused." if self.refused else "")
+        if self.known:
+            text += f" {self.known:,} items were already there."
+        if self.refused:
+            text += f" {self.refused:,} rows were refused."
+        return text

@@ -14,7 +14,7 @@ from typing import Any
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.exporting.manifest import MANIFEST, Manifest, RunDescription
-from redmark.storage.formats import coco, jsonl, label_studio, table, viverbench
+from redmark.storage.formats import coco, jsonl, label_studio, spreadsheets, table, viverbench
 from redmark.storage.formats.embedded_prompts import prompt_for
 from redmark.storage.image_store import StoredImage
 from redmark.storage.importing import archives
@@ -23,15 +23,16 @@ from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
 from redmark.storage.records import Record
 
-_TABLES = {
+_READERS = {
     ".jsonl": jsonl.read,
     ".ndjson": jsonl.read,
-    ".csv": table.read_csv,
-    ".tsv": table.read_csv,
-    ".xlsx": table.read_xlsx,
+    ".csv": spreadsheets.read_csv,
+    ".tsv": spreadsheets.read_csv,
+    ".xlsx": spreadsheets.read_xlsx,
 }
-_LISTS = {*_TABLES, ".json", ".parquet"}
-_MOST_SURVEYED = 20_000
+_TABLE_SUFFIXES = {*_READERS, ".json", ".parquet"}
+_QUIETLY_SKIPPED = {*IMAGE_SUFFIXES, ".txt", ".md", ".xml", ".json"}  # expected beside tables, so they get no note
+_MOST_SURVEYED = 20_000  # rows searched for images without a prompt
 _UNREADABLE = (
     ValueError,
     KeyError,
@@ -51,9 +52,13 @@ class Source:
     path: Path
     options: ReadOptions
     most_unpacked: int = archives.MAX_UNPACKED_BYTES
-    notes: list[str] = field(default_factory=list)
     runs: dict[str, RunDescription] = field(default_factory=dict)  # as an export's manifest describes them
+    _passed_over: list[str] = field(default_factory=list)  # why, for each file of a folder that was not read
     _scratch: list[tempfile.TemporaryDirectory[str]] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Passed over: {cause}" for cause in self._passed_over]
 
     def __enter__(self) -> "Source":
         return self
@@ -75,8 +80,8 @@ class Source:
 
     def _file(self, path: Path, options: ReadOptions) -> Iterator[Entry]:
         suffix = path.suffix.lower()
-        if suffix not in {*_LISTS, ".zip", ".txt"}:
-            raise Unrecognised(f"{path.name} is not an image, a zip or a table ({', '.join(sorted(_LISTS))}).")
+        if suffix not in {*_TABLE_SUFFIXES, ".zip", ".txt"}:
+            raise Unrecognised(f"{path.name} is not an image, a zip or a table ({', '.join(sorted(_TABLE_SUFFIXES))}).")
         try:
             if suffix == ".zip":
                 self._scratch.append(tempfile.TemporaryDirectory(prefix="redmark-"))
@@ -89,7 +94,7 @@ class Source:
                 yield from self._rows(path, options, table.parquet_rows(path))
             else:
                 self._read_manifest(path.with_name(MANIFEST))
-                yield from _TABLES.get(suffix, table.read_csv)(path, options)
+                yield from _READERS.get(suffix, spreadsheets.read_csv)(path, options)
         except _UNREADABLE as error:
             raise RedmarkError(f"{path.name} cannot be read: {describe(error).rstrip('.')}.") from error
 
@@ -103,22 +108,14 @@ class Source:
         try:
             data = read_json(path, options)
         except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
+            if not _starts_with_json(error.doc):
                 raise
             return jsonl.read(path, options)  # JSON Lines under the shorter suffix
         if label_studio.recognises(data):
             return label_studio.read(path, options, data)
         if coco.recognises(data):
             return coco.read(path, options, data)
-        if isinstance(data, dict):
-            if data and all(Path(key).suffix.lower() in IMAGE_SUFFIXES for key in data):  # file name → prompt
-                data = [
-                    {"image": key} | (value if isinstance(value, dict) else {"prompt": value})
-                    for key, value in data.items()
-                ]
-            elif not table.RowReader(path, options).is_header(data):
-                data = next((value for value in data.values() if isinstance(value, list) and value), data)
-        rows = data if isinstance(data, list) else [data]
+        rows = _json_rows(path, options, data)
         return self._rows(path, options, ((f"item {number}", row) for number, row in enumerate(rows, 1)))
 
     def _rows(self, path: Path, options: ReadOptions, rows: Iterator[tuple[str, Any]]) -> Iterator[Entry]:
@@ -128,32 +125,42 @@ class Source:
 
     def _folder(self, folder: Path, options: ReadOptions, *, inside: str = "") -> Iterator[Entry]:
         """Its tables first, then each image that no table named. `inside` names the zip that it came out of."""
-        files, rows = list(walk(folder)), 0
+        files = list(walk(folder))
+        is_empty = True
+        for entry in chain(
+            self._tables_in(folder, files, options, inside), self._images_in(folder, files, options, inside)
+        ):
+            is_empty = False
+            yield entry
+        if is_empty:
+            cause = self._passed_over[0] if self._passed_over else "There are no images or tables in it."
+            raise RedmarkError(f"Nothing to import. {cause}")
+
+    def _tables_in(self, folder: Path, files: list[Path], options: ReadOptions, inside: str) -> Iterator[Entry]:
         for path in files:
-            suffix, name = path.suffix.lower(), path.relative_to(folder).as_posix()
-            if (suffix in _LISTS and path.name != MANIFEST) or (suffix == ".zip" and not inside):
+            suffix = path.suffix.lower()
+            name = path.relative_to(folder).as_posix()
+            is_table = suffix in _TABLE_SUFFIXES and path.name != MANIFEST
+            is_outer_zip = suffix == ".zip" and not inside
+            if is_table or is_outer_zip:
                 try:
                     for entry in self._file(path, options):
-                        rows += 1
                         yield Entry(f"{name}, {entry.where}", entry.read)
                 except Unrecognised as error:
-                    self.notes.append(f"Passed over: {error}")
+                    self._passed_over.append(str(error))
                 except RedmarkError as error:
-                    rows += 1
                     yield refusal(name, str(error))
-            elif suffix not in {*IMAGE_SUFFIXES, ".txt", ".md", ".xml", ".json"}:
-                self.notes.append(f"Passed over: {name} is not an image or a table.")
+            elif suffix not in _QUIETLY_SKIPPED:
+                self._passed_over.append(f"{name} is not an image or a table.")
+
+    def _images_in(self, folder: Path, files: list[Path], options: ReadOptions, inside: str) -> Iterator[Entry]:
+        """Those that no row has named."""
         for path in files:
-            if path.suffix.lower() in IMAGE_SUFFIXES and not (
-                options.named and os.path.realpath(path) in options.named
-            ):
-                rows += 1
-                yield self._lone_image(path, inside + path.relative_to(folder).as_posix(), options)
-        if not rows:
-            cause = (
-                self.notes[0].removeprefix("Passed over: ") if self.notes else "There are no images or tables in it."
-            )
-            raise RedmarkError(f"Nothing to import. {cause}")
+            if path.suffix.lower() not in IMAGE_SUFFIXES:
+                continue
+            if options.named and os.path.realpath(path) in options.named:
+                continue
+            yield self._lone_image(path, inside + path.relative_to(folder).as_posix(), options)
 
     def _lone_image(self, path: Path, name: str, options: ReadOptions) -> Entry:
         return Entry(name, partial(_prompted, path, name, options))
@@ -163,12 +170,36 @@ class Source:
         names = []
         for entry in islice(self, _MOST_SURVEYED):
             try:
-                entry.read(_NoPictures())
+                entry.read(_UnstoredImageFiles())
             except _NoPrompt as lacking:
                 names.append(str(lacking.name))
             except (RedmarkError, *_UNREADABLE, IndexError, AttributeError):
                 continue  # the import itself reports these
         return names[:limit]
+
+
+def _starts_with_json(text: str) -> bool:
+    """Whether one whole JSON value comes first, whatever follows it."""
+    try:
+        json.JSONDecoder().raw_decode(text.lstrip(" \t\r\n"))
+    except json.JSONDecodeError:
+        return False
+    return True
+
+
+def _json_rows(path: Path, options: ReadOptions, data: Any) -> list[Any]:
+    """The file is a list of rows, a map from file names to prompts, one row, or an object with a list inside it."""
+    if isinstance(data, list):
+        return data
+    if not isinstance(data, dict):
+        return [data]
+    if data and all(Path(key).suffix.lower() in IMAGE_SUFFIXES for key in data):
+        return [
+            {"image": key} | (value if isinstance(value, dict) else {"prompt": value}) for key, value in data.items()
+        ]
+    if table.RowReader(path, options).is_header(data):
+        return [data]
+    return next((value for value in data.values() if isinstance(value, list) and value), [data])
 
 
 class _NoPrompt(ValueError):
@@ -177,7 +208,9 @@ class _NoPrompt(ValueError):
         self.name = name
 
 
-class _NoPictures(ImageFiles):
+class _UnstoredImageFiles(ImageFiles):
+    """Lets rows be read without a workspace, by storing nothing."""
+
     def __init__(self) -> None:
         self._seen = {}
 
