@@ -64,7 +64,9 @@ def change_user(workspace: Workspace, name: str, *, password: str | None = None,
     """A new password signs the user out everywhere."""
     password_hash = None if password is None else _hash(password)
     with workspace.write() as connection:
-        _require(connection, name, stays_admin=role in (None, Role.ADMIN))
+        _require_user(connection, name)
+        if role not in (None, Role.ADMIN):
+            _refuse_if_only_admin(connection, name)
         if role:
             connection.execute(update(users).where(users.c.name == name).values(role=role.value))
         if password_hash:
@@ -75,18 +77,22 @@ def change_user(workspace: Workspace, name: str, *, password: str | None = None,
 def remove_user(workspace: Workspace, name: str) -> None:
     """Their annotations stay."""
     with workspace.write() as connection:
-        alone = connection.scalar(select(func.count()).select_from(users)) == 1
-        _require(connection, name, stays_admin=alone)
+        _require_user(connection, name)
+        is_last_user = connection.scalar(select(func.count()).select_from(users)) == 1
+        if not is_last_user:  # a workspace with no accounts needs no admin
+            _refuse_if_only_admin(connection, name)
         connection.execute(delete(users).where(users.c.name == name))
         connection.execute(delete(leases).where(leases.c.annotator == name))
 
 
-def _require(connection: Connection, name: str, *, stays_admin: bool) -> None:
+def _require_user(connection: Connection, name: str) -> None:
     if not connection.scalar(select(users.c.name).where(users.c.name == name)):
         raise RedmarkError(f'There is no user "{name}".')
-    if not stays_admin and connection.scalars(select(users.c.name).where(users.c.role == Role.ADMIN.value)).all() == [
-        name
-    ]:
+
+
+def _refuse_if_only_admin(connection: Connection, name: str) -> None:
+    admins = connection.scalars(select(users.c.name).where(users.c.role == Role.ADMIN.value)).all()
+    if admins == [name]:
         raise RedmarkError(f'"{name}" is the only admin: make another one first.')
 
 
@@ -97,19 +103,19 @@ def _decoy_hash() -> str:
 
 def log_in(workspace: Workspace, name: str, password: str) -> str | None:
     """A new login token, or None if the name or the password is wrong."""
+    name = name.replace("\0", "")  # PostgreSQL refuses text with a NUL in it
     with workspace.read() as connection:
-        stored = connection.scalar(select(users.c.password_hash).where(users.c.name == name.replace("\0", "")))
+        stored = connection.scalar(select(users.c.password_hash).where(users.c.name == name))
     try:
         _HASHER.verify(stored or _decoy_hash(), password)  # an unknown name takes as long as a wrong password
     except VerificationError:
         return None
-    token, now = secrets.token_urlsafe(32), time.time()
+    token = secrets.token_urlsafe(32)
+    now = time.time()
     with workspace.write() as connection:
         connection.execute(delete(logins).where(logins.c.expires_at < now))
         connection.execute(
-            insert(logins).values(
-                token_sha256=_digest(token), name=name.replace("\0", ""), expires_at=now + LOGIN_SECONDS
-            )
+            insert(logins).values(token_sha256=_digest(token), name=name, expires_at=now + LOGIN_SECONDS)
         )
     return token
 
@@ -123,6 +129,7 @@ def identify(workspace: Workspace, token: str) -> tuple[User | None, bool]:
     """The user whom a token belongs to, and whether the workspace has accounts at all."""
     valid = (logins.c.token_sha256 == _digest(token), logins.c.expires_at > time.time())
     with workspace.read() as connection:
-        if row := connection.execute(select(users.c.name, users.c.role).join(logins).where(*valid)).first():
+        row = connection.execute(select(users.c.name, users.c.role).join(logins).where(*valid)).first()
+        if row:
             return User(row.name, Role(row.role)), True
         return None, connection.scalar(select(users.c.name).limit(1)) is not None

@@ -32,6 +32,12 @@ def _configure_sqlite(connection: Any, _: Any) -> None:
     connection.execute("PRAGMA cache_size = -32000")  # KiB
 
 
+def _to_json(value: object) -> str:
+    if value == []:  # the commonest value, so it skips the encoder
+        return "[]"
+    return pydantic_core.to_json(value, inf_nan_mode="null").decode()
+
+
 class Database:
     """Any number of readers and one writer at a time, across threads and processes."""
 
@@ -41,9 +47,7 @@ class Database:
             self.is_sqlite = url.get_backend_name() == "sqlite"
             self.engine = create_engine(
                 url if self.is_sqlite else url.set(drivername="postgresql+psycopg"),
-                json_serializer=lambda value: (
-                    "[]" if value == [] else pydantic_core.to_json(value, inf_nan_mode="null").decode()
-                ),
+                json_serializer=_to_json,
                 json_deserializer=pydantic_core.from_json,
                 pool_size=8,
                 max_overflow=56,
@@ -57,7 +61,7 @@ class Database:
             raise RedmarkError('PostgreSQL needs its driver: pip install ".[postgres]".') from error
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
-        # SQLite's own waiting is a sleep and retry, which starves some threads and wastes the others' time.
+        # Writers queue here. SQLite itself would make them sleep and retry, which is slow and starves some of them.
         self._writer = threading.Lock()
 
     @contextmanager
@@ -96,13 +100,16 @@ class Database:
             except sqlite3.Error as error:
                 raise DatabaseUnavailable(f"The database cannot be copied: {describe(error)}.") from error
 
+    def _stored_revision(self) -> str | None:
+        """None for a new database."""
+        with self.read() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
     def migrate(self) -> None:
         """Bring the schema up to date in one transaction. A newer release's schema is refused untouched."""
-        with self.read() as connection:
-            has_version = inspect(connection).has_table("alembic_version")
-            found = (
-                connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() if has_version else None
-            )
+        found = self._stored_revision()
         if found == REVISION:
             return
 
@@ -112,7 +119,8 @@ class Database:
 
         config = Config()
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        if found and found not in {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}:
+        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+        if found and found not in known:
             raise RedmarkError(
                 f"This workspace is from a newer release of Redmark (format {found}): upgrade to open it."
             )

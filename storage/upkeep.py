@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Integer, delete, func, insert, select
+from sqlalchemy import URL, Connection, Integer, Table, delete, func, insert, select
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
@@ -40,9 +40,8 @@ class Checkup:
 
 def _images_in_use(connection: Connection) -> dict[str, str]:
     """Each stored name, with one thing that needs it."""
-    used = dict.fromkeys(loop_images(connection), "a Refine loop") | dict.fromkeys(
-        rover_images(connection), "a ROVER task or output"
-    )
+    used = dict.fromkeys(loop_images(connection), "a Refine loop")
+    used |= dict.fromkeys(rover_images(connection), "a ROVER task or output")
     pictured = select(*tables.items.c["id", "image", "references"])
     for item_id, image, references in connection.execute(pictured, execution_options={"yield_per": PAGE}):
         used |= dict.fromkeys((image, *references), f'item "{item_id}"')
@@ -65,15 +64,17 @@ def _copy_tables(source: Connection, target: Connection, progress: Progress) -> 
         target.execute(delete(table))  # a new workspace's own settings and tallies
         for rows in source.execute(select(table), execution_options={"yield_per": PAGE}).mappings().partitions():
             target.execute(insert(table), [dict(row) for row in rows])
-        key = table.autoincrement_column
-        if target.dialect.name == "postgresql" and key is not None and isinstance(key.type, Integer):
-            target.execute(
-                select(
-                    func.setval(
-                        func.pg_get_serial_sequence(table.name, key.name), func.coalesce(func.max(key), 0) + 1, False
-                    )
-                )
-            )
+        if target.dialect.name == "postgresql":
+            _advance_sequence(target, table)
+
+
+def _advance_sequence(connection: Connection, table: Table) -> None:
+    """PostgreSQL does not notice keys that were copied in, and would hand them out again."""
+    key = table.autoincrement_column
+    if key is not None and isinstance(key.type, Integer):
+        sequence = func.pg_get_serial_sequence(table.name, key.name)
+        next_key = func.coalesce(func.max(key), 0) + 1
+        connection.execute(select(func.setval(sequence, next_key, False)))
 
 
 def back_up(workspace: Workspace, out: Path, progress: Progress) -> Backup:
@@ -107,9 +108,9 @@ def restore(backup: Path, workspace: Workspace, progress: Progress) -> Counts:
     """Into an empty workspace only, so that nothing is overwritten."""
     if not (backup / DATABASE_FILE).is_file():
         raise RedmarkError(f"{backup} is not a backup: it has no {DATABASE_FILE}.")
-    filled = (tables.items, tables.users, tables.loops, tables.runs, tables.rover_tasks)
+    must_be_empty = (tables.items, tables.users, tables.loops, tables.runs, tables.rover_tasks)
     with _database_copy(backup) as saved, saved.read() as source, workspace.write() as target:
-        if any(target.execute(select(table).limit(1)).first() for table in filled):
+        if any(target.execute(select(table).limit(1)).first() for table in must_be_empty):
             raise RedmarkError(f"The workspace {workspace.folder} is not empty: restore into a new one, with -w.")
         _copy_images(ImageStore(backup / "images"), workspace.images, list(_images_in_use(source)), progress)
         _copy_tables(source, target, progress)
@@ -138,17 +139,18 @@ def check(workspace: Workspace, progress: Progress) -> Checkup:
                 if line != "ok"
             ]
         used = _images_in_use(connection)
-    missing, damaged = [], []
-    for done, (name, user) in enumerate(used.items()):
+    missing = []
+    damaged = []
+    for done, (name, needed_by) in enumerate(used.items()):
         progress.update("Checking images", done, len(used))
         path = workspace.images.path(name)
         if not path.is_file():
             missing.append(name)
-            problems.append(f"The image of {user} is missing: {name}")
+            problems.append(f"The image of {needed_by} is missing: {name}")
         elif hashlib.sha256(path.read_bytes()).hexdigest() != path.stem:
             damaged.append(name)
             path.replace(path.with_suffix(".damaged"))
-            problems.append(f"The image of {user} is damaged: {name}")
+            problems.append(f"The image of {needed_by} is damaged: {name}")
     return Checkup(ok=not problems, images=len(used), missing=missing, damaged=damaged, problems=problems)
 
 
@@ -157,6 +159,8 @@ def archive_items(workspace: Workspace, ids: Sequence[str], search: str, *, arch
     if not (ids or search.strip()):
         raise RedmarkError("Name the items by id, or with a search.")
     with workspace.read() as connection:
-        named = [tables.items.c.pk.in_([read_item(connection, item_id).pk for item_id in ids])] if ids else []
-    chosen = select(tables.items.c.pk).where(*named, matching(search), tables.items.c.archived != archived)
+        named = [read_item(connection, item_id).pk for item_id in ids]
+    chosen = select(tables.items.c.pk).where(matching(search), tables.items.c.archived != archived)
+    if named:
+        chosen = chosen.where(tables.items.c.pk.in_(named))
     return standing.refresh_all(workspace.database, chosen, archived=archived)

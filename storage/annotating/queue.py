@@ -27,8 +27,10 @@ from redmark.storage.settings import BLIND_DRAWS, Settings
 from redmark.storage.tables import annotations, items, leases, predictions, users
 
 Order = Literal["import", "random", "uncertain"]
+_Pool = Literal["open", "any", "gold"]  # items that need answers, finished ones too, or those that test annotators
 MAX_HELD = 16  # items one desk may hold
 _SHORTLIST = 200
+_MAX_LEFT_FOR_OTHERS = 64
 
 
 class View(BaseModel):
@@ -48,7 +50,8 @@ class Desk(NamedTuple):
 
 
 # Every save runs these, and building a statement costs more than running it.
-_ME, _NOW = bindparam("me", type_=leases.c.annotator.type), bindparam("now", type_=leases.c.expires_at.type)
+_ME = bindparam("me", type_=leases.c.annotator.type)
+_NOW = bindparam("now", type_=leases.c.expires_at.type)
 _PKS = bindparam("pks", expanding=True, type_=items.c.pk.type)
 _ORDERS: dict[Order, list[ColumnElement[Any]]] = {
     "import": [items.c.pk],
@@ -56,7 +59,7 @@ _ORDERS: dict[Order, list[ColumnElement[Any]]] = {
     "uncertain": [items.c.certainty, items.c.pk],
 }
 _LIVE = (leases.c.item_pk == items.c.pk, leases.c.expires_at > _NOW)
-_OTHERS = select(func.count()).where(*_LIVE, leases.c.annotator != _ME).scalar_subquery()
+_HELD_BY_OTHERS = select(func.count()).where(*_LIVE, leases.c.annotator != _ME).scalar_subquery()
 _NEW_TO_ME = and_(
     # Adding "" stops the database from using its index by annotator, which would walk all of that person's answers.
     # It uses the index by item, which has a few rows each.
@@ -67,7 +70,8 @@ _NEW_TO_ME = and_(
     ),
     ~exists().where(*_LIVE, leases.c.annotator == _ME),
 )
-_HAS_ROOM = (_OTHERS == 0) | (bindparam("overlap") - items.c.responses > _OTHERS)
+# Nobody else holds it, or it needs more answers than its holders will give.
+_HAS_ROOM = (_HELD_BY_OTHERS == 0) | (bindparam("overlap") - items.c.responses > _HELD_BY_OTHERS)
 _OPEN = and_(items.c.state == "open", _HAS_ROOM)
 _GOLD = and_(items.c.gold == true(), ~items.c.archived)
 _RETURNED = select(annotations.c.item_pk).where(
@@ -86,10 +90,18 @@ _RENEW = (
 
 
 @cache
-def _next_items(order: Order, source: Literal["open", "any", "gold"], shortlisted: bool) -> Select[Any]:
-    pool = {"open": _OPEN, "any": and_(~items.c.archived, _HAS_ROOM), "gold": _GOLD}[source]
-    query = select(items.c.pk).where(pool, _NEW_TO_ME, *([items.c.pk.in_(_PKS)] if shortlisted else []))
-    return query.order_by(*_ORDERS["import" if source == "gold" else order]).limit(bindparam("count"))
+def _next_items(order: Order, pool: _Pool, *, among_pks: bool) -> Select[Any]:
+    in_pool = {"open": _OPEN, "any": and_(~items.c.archived, _HAS_ROOM), "gold": _GOLD}[pool]
+    query = select(items.c.pk).where(in_pool, _NEW_TO_ME)
+    if among_pks:
+        query = query.where(items.c.pk.in_(_PKS))
+    if pool == "gold":
+        order = "import"
+    return query.order_by(*_ORDERS[order]).limit(bindparam("count"))
+
+
+def _pool_of(view: View) -> _Pool:
+    return "any" if view.finished else "open"
 
 
 def is_filtered(view: View) -> bool:
@@ -98,7 +110,7 @@ def is_filtered(view: View) -> bool:
 
 def shortlist(connection: Connection, annotator: str, view: View, settings: Settings) -> list[int]:
     """The next items that pass a filter. A rare match means a long scan, so call this outside the write lock."""
-    query = _next_items(view.order, "any" if view.finished else "open", False).where(matching(view.search))
+    query = _next_items(view.order, _pool_of(view), among_pks=False).where(matching(view.search))
     if view.predicted != "any":
         shown = exists().where(predictions.c.item_pk == items.c.pk, predictions.c.run_pk == items.c.shown_run_pk)
         answered = {
@@ -106,10 +118,9 @@ def shortlist(connection: Connection, annotator: str, view: View, settings: Sett
             "pass": shown.where(predictions.c.answer),
             "none": ~shown.where(predictions.c.answer.is_not(None)),
         }
-        # The filter would give a blind item's prediction away.
-        query = query.where(
-            answered[view.predicted], items.c.shuffle % BLIND_DRAWS >= settings.blind_share * BLIND_DRAWS
-        )
+        # Blind items are left out, because passing the filter would give their prediction away.
+        is_not_blind = items.c.shuffle % BLIND_DRAWS >= settings.blind_share * BLIND_DRAWS
+        query = query.where(answered[view.predicted], is_not_blind)
     values = {"me": annotator, "now": time.time(), "overlap": settings.overlap, "count": _SHORTLIST}
     return list(connection.scalars(query, values))
 
@@ -130,58 +141,104 @@ def hand_out(
     `opening` is a page's first call: it takes over `held` from the page before it.
     `among` is the shortlist of a filtered view.
     """
-    now = time.time()
-    values = {"me": desk.annotator, "now": now, "overlap": settings.overlap}
-    rows = connection.execute(_MY_LEASES, values).all()
-    live = {row.item_pk: row for row in rows if row.expires_at > now}
-    here = {pk for pk, row in live.items() if row.desk == desk.id}
-    returned = connection.scalars(_MY_RETURNED, values).all()
-    source: Literal["open", "any"] = "any" if view.finished else "open"
+    handout = _Handout(connection, desk, depth, view, settings)
+    handout.keep(held, opening=opening)
+    handout.drop_stale_leases()
+    handout.add_returned()
+    handout.add_next(among)
+    if among is None:
+        handout.take_over_if_empty()
+    handout.save_leases()
+    return handout.holding
 
-    def find(pool: Literal["open", "any", "gold"], count: int, pks: Sequence[int] | None) -> list[int]:
-        query = _next_items(view.order, pool, pks is not None)
-        return list(connection.scalars(query, values | {"count": count, "pks": pks}))
 
-    keep = set(live) if opening else set(here)
-    if lapsed := [pk for pk in held if pk not in live]:  # kept only if nobody else has taken them meanwhile
-        keep |= {
-            *find(source, MAX_HELD, lapsed),
-            *find("gold", MAX_HELD, lapsed),
-            *(pk for pk in returned if pk not in live),
-        }
-    holding = [pk for pk in held if pk in keep]
+class _Handout:
+    """The steps of one `hand_out`, which build up `holding`."""
 
-    def add(pks: Sequence[int]) -> None:
-        holding.extend([pk for pk in pks if pk not in holding][: max(depth - len(holding), 0)])
+    def __init__(self, connection: Connection, desk: Desk, depth: int, view: View, settings: Settings) -> None:
+        self.connection = connection
+        self.desk = desk
+        self.depth = depth
+        self.view = view
+        self.settings = settings
+        self.now = time.time()
+        self.values = {"me": desk.annotator, "now": self.now, "overlap": settings.overlap}
+        my_leases = connection.execute(_MY_LEASES, self.values).all()  # on all of this person's desks
+        self.live = {lease.item_pk: lease for lease in my_leases if lease.expires_at > self.now}
+        self.expired = [lease.item_pk for lease in my_leases if lease.item_pk not in self.live]
+        self.on_this_desk = {pk for pk, lease in self.live.items() if lease.desk == desk.id}
+        self.returned = connection.scalars(_MY_RETURNED, self.values).all()  # sent back by a reviewer
+        self.holding: list[int] = []
 
-    # Leases that the page has let go, or whose reply it never got, are free again before we look.
-    if stale := [
-        row.item_pk for row in rows if row.item_pk not in live or (row.item_pk in here and row.item_pk not in holding)
-    ]:
-        connection.execute(_DROP, values | {"pks": stale})
-        here -= set(stale)
-    add([pk for pk in returned if pk not in live or pk in stale])
-    if len(holding) < depth:
-        # Prefetching leaves an item for everybody else, so that a short queue is shared out.
-        spare = min(max(connection.execute(_ACCOUNTS).scalar_one() - 1, 0), 64)
-        found = [pk for pk in find(source, depth + spare, among) if pk not in holding]
-        found = found[: max(len(found) - spare, 0 if holding else 1)]
-        if found and among is None and random.random() < settings.gold_share:
-            add(find("gold", 1, None))
-        add(found)
-    if depth and not holding and among is None:  # the rest is with this person's other pages, which may be dead
-        elsewhere = sorted((row for row in live.values() if row.desk != desk.id), key=lambda row: not row.waiting)
-        add([row.item_pk for row in elsewhere[:1]])
+    def keep(self, held: Sequence[int], *, opening: bool) -> None:
+        """Start from what the page holds. An item whose lease has lapsed stays only if nobody else has taken it."""
+        allowed = set(self.live if opening else self.on_this_desk)
+        lapsed = [pk for pk in held if pk not in self.live]
+        if lapsed:
+            allowed.update(self._find(_pool_of(self.view), MAX_HELD, lapsed))
+            allowed.update(self._find("gold", MAX_HELD, lapsed))
+            allowed.update(pk for pk in self.returned if pk not in self.live)
+        self.holding = [pk for pk in held if pk in allowed]
 
-    until = now + settings.lease_minutes * 60
-    if new := [pk for pk in holding if pk not in here]:
-        if taken_over := [pk for pk in new if pk in live]:
-            connection.execute(_DROP, values | {"pks": taken_over})
-        lease = {"annotator": desk.annotator, "desk": desk.id, "expires_at": until, "waiting": True}
-        connection.execute(_TAKE, [lease | {"item_pk": pk} for pk in new])
-    if holding:
-        connection.execute(_RENEW, {"me": desk.annotator, "pks": holding, "until": until, "on_display": holding[0]})
-    return holding
+    def drop_stale_leases(self) -> None:
+        """Free the expired ones, and those that the page has let go or never heard of, before looking for more."""
+        let_go = self.on_this_desk.difference(self.holding)
+        self._drop([*self.expired, *let_go])
+        self.on_this_desk -= let_go
+        for pk in let_go:
+            del self.live[pk]
+
+    def add_returned(self) -> None:
+        self._add([pk for pk in self.returned if pk not in self.live])
+
+    def add_next(self, among: list[int] | None) -> None:
+        """Top up from the queue, now and then with a gold item first."""
+        if len(self.holding) >= self.depth:
+            return
+        # Leave an item for each other account, so that a short queue is shared out. An empty desk still gets one.
+        other_accounts = max(self.connection.execute(_ACCOUNTS).scalar_one() - 1, 0)
+        left_for_others = min(other_accounts, _MAX_LEFT_FOR_OTHERS)
+        at_least = 0 if self.holding else 1
+        candidates = self._find(_pool_of(self.view), self.depth + left_for_others, among)
+        candidates = [pk for pk in candidates if pk not in self.holding]
+        mine = candidates[: max(len(candidates) - left_for_others, at_least)]
+        if mine and among is None and random.random() < self.settings.gold_share:
+            self._add(self._find("gold", 1, None))
+        self._add(mine)
+
+    def take_over_if_empty(self) -> None:
+        """Take one item from this person's other pages, which may be dead: if possible, one that is not on display."""
+        if self.holding:
+            return
+        elsewhere = [lease for lease in self.live.values() if lease.desk != self.desk.id]
+        waiting = [lease for lease in elsewhere if lease.waiting]
+        if elsewhere:
+            self._add([(waiting or elsewhere)[0].item_pk])
+
+    def save_leases(self) -> None:
+        if not self.holding:
+            return
+        me = self.desk.annotator
+        until = self.now + self.settings.lease_minutes * 60
+        new = [pk for pk in self.holding if pk not in self.on_this_desk]
+        if new:
+            self._drop([pk for pk in new if pk in self.live])  # from this person's other desks
+            lease = {"annotator": me, "desk": self.desk.id, "expires_at": until, "waiting": True}
+            self.connection.execute(_TAKE, [lease | {"item_pk": pk} for pk in new])
+        self.connection.execute(_RENEW, {"me": me, "pks": self.holding, "until": until, "on_display": self.holding[0]})
+
+    def _find(self, pool: _Pool, count: int, among: Sequence[int] | None) -> list[int]:
+        query = _next_items(self.view.order, pool, among_pks=among is not None)
+        return list(self.connection.scalars(query, self.values | {"count": count, "pks": among}))
+
+    def _add(self, pks: Sequence[int]) -> None:
+        """As many as there is room for."""
+        room = max(self.depth - len(self.holding), 0)
+        self.holding += [pk for pk in pks if pk not in self.holding][:room]
+
+    def _drop(self, pks: Sequence[int]) -> None:
+        if pks:
+            self.connection.execute(_DROP, self.values | {"pks": pks})
 
 
 def finish(connection: Connection, annotator: str, pks: Sequence[int]) -> None:
@@ -198,13 +255,11 @@ def awaiting_prediction(connection: Connection, order: Order, limit: int, but: S
     on_desks = (
         unpredicted.join(leases).where(leases.c.expires_at > time.time()).order_by(leases.c.waiting, *_ORDERS[order])
     )
-    if pks := list(dict.fromkeys(connection.scalars(on_desks))):
+    pks = list(dict.fromkeys(connection.scalars(on_desks)))
+    if pks:
         return pks
-    if order == "uncertain":  # this order needs every item predicted
-        return list(
-            connection.scalars(
-                unpredicted.where(items.c.state == "open", items.c.certainty > 1).order_by(*_ORDERS[order])
-            )
-        )
+    if order == "uncertain":  # this order needs every item predicted; a certainty above 1 marks those that are not
+        unranked = unpredicted.where(items.c.state == "open", items.c.certainty > 1)
+        return list(connection.scalars(unranked.order_by(*_ORDERS[order])))
     ahead = select(items.c.pk).where(items.c.state == "open").order_by(*_ORDERS[order]).limit(_SHORTLIST)
     return list(connection.scalars(unpredicted.where(items.c.pk.in_(ahead)).order_by(*_ORDERS[order])))
