@@ -13,9 +13,9 @@ from redmark.models.vlm.vision import VisionCache, joined
 
 def cache_features(model: Any) -> None:
     """Pictures are recognised by their pixels, so the trainer above needs to know nothing of this."""
-    cache = VisionCache(
-        model, budget=psutil.virtual_memory().available // (4 * max(torch.cuda.device_count(), 1)), on_host=True
-    )
+    # A quarter of the free memory, shared among the processes, of which there is one a GPU.
+    processes = max(torch.cuda.device_count(), 1)
+    cache = VisionCache(model, budget=psutil.virtual_memory().available // (4 * processes), on_host=True)
     if not cache.usable:
         return
     encode = model.base_model.get_image_features
@@ -34,9 +34,11 @@ def cache_features(model: Any) -> None:
 
 
 def _one_by_one(tensors: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
-    """The first axis counts pictures or rows, except in Qwen's pixels, which are all the pictures' patches in a row."""
-    rows = {"pixel_values": tensors["image_grid_thw"].prod(-1).tolist()} if "image_grid_thw" in tensors else {}
-    split = {name: torch.split(value, rows.get(name, 1)) for name, value in tensors.items()}
+    """A batch as one set of inputs for each entry of its first axis."""
+    chunk_sizes = {}
+    if "image_grid_thw" in tensors:  # Qwen's pixels have no axis of pictures: all their patches are in one sequence
+        chunk_sizes["pixel_values"] = tensors["image_grid_thw"].prod(-1).tolist()
+    split = {name: torch.split(value, chunk_sizes.get(name, 1)) for name, value in tensors.items()}
     return [dict(zip(split, parts, strict=True)) for parts in zip(*split.values(), strict=True)]
 
 

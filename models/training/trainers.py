@@ -1,7 +1,6 @@
 """TRL's SFT and GRPO trainers, set up as the paper has them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,34 +10,35 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForImageTextToText, set_seed
 from transformers.trainer_callback import PrinterCallback
-from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
+from trl import GRPOConfig, SFTConfig, SFTTrainer
 
 from redmark.models import hardware
 from redmark.models.errors import RedmarkError, is_out_of_memory
 from redmark.models.loading import from_pretrained, is_offline, loading
-from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.training import batches, rewards
 from redmark.models.training.feature_cache import cache_features
 from redmark.models.training.scoring import reward_functions
 from redmark.models.training.settings import Example, TrainingSettings
+from redmark.models.training.sparing_grpo import SparingGrpo
 from redmark.models.training.watcher import Watcher
 from redmark.models.verifiers.wording import Dialect
 from redmark.models.vlm.checkpoints import Checkpoint
 from redmark.models.vlm.local import load_processor
 
-_CHECKPOINTS = 10  # a run
-_WORKING_GIB = 2
+_CHECKPOINTS = 10  # saved over one run
+_WORKING_GIB = 2  # beyond the weights, for activations
+_MOST_VALIDATED = 200  # held-out examples behind SFT's validation loss
 
 
 def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
-    """A floor from the model's size alone, checked before any weights are fetched."""
+    """Refuses a model whose weights alone cannot fit, before any of them are fetched."""
     with loading(checkpoint.spec), torch.device("meta"):
-        weights = AutoModelForImageTextToText.from_config(
-            from_pretrained(AutoConfig, checkpoint.weights)
-        ).num_parameters()
+        config = from_pretrained(AutoConfig, checkpoint.weights)
+        weights = AutoModelForImageTextToText.from_config(config).num_parameters()
     # Every trained weight has a gradient and Adam's two moments, all in fp32.
-    needed = weights * (16 if settings.full else hardware.training_dtype().itemsize) / hardware.GIB + _WORKING_GIB
+    bytes_each = 16 if settings.full else hardware.training_dtype().itemsize
+    needed = weights * bytes_each / hardware.GIB + _WORKING_GIB
     on_gpu = hardware.device() == "cuda"
     present = hardware.gpu_gib() if on_gpu else psutil.virtual_memory().total / hardware.GIB
     if needed > present:
@@ -50,6 +50,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
 
 
 def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
+    """The model with all its weights trainable, or with a LoRA adapter on its language half."""
     with loading(checkpoint.spec):
         model = from_pretrained(
             AutoModelForImageTextToText,
@@ -70,27 +71,6 @@ def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
     return get_peft_model(model, LoraConfig(r=settings.rank, lora_alpha=2 * settings.rank, target_modules=targets))
 
 
-class SparingGrpo(GRPOTrainer):  # type: ignore[misc]
-    """With no KL term and one update a batch, the loss is linear in the advantages, so many replies need no pass.
-
-    One with no advantage is dropped. Identical ones, such as a group's passes, become one with their advantages summed.
-    """
-
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *arguments: Any, **options: Any) -> Any:
-        twins = defaultdict(list)
-        # One row always stays, because the processes wait for each other's gradients.
-        for row in inputs["advantages"].nonzero()[:, 0].tolist() or [0]:
-            tokens = (tuple(inputs[name][row].tolist()) for name in ("prompt_ids", "completion_ids", "completion_mask"))
-            twins[*tokens, *(Picture.of(image).key for image in inputs["images"][row])].append(row)
-        kept = [same[0] for same in twins.values()]
-        fewer = {
-            name: [value[row] for row in kept] if isinstance(value, list) else value[kept] if value.ndim else value
-            for name, value in inputs.items()
-        }
-        fewer["advantages"] = torch.stack([inputs["advantages"][same].sum() for same in twins.values()])
-        return super().compute_loss(model, fewer, *arguments, **options)
-
-
 def train(
     checkpoint: Checkpoint,
     dialect: Dialect,
@@ -103,70 +83,10 @@ def train(
     """Carries on from the last checkpoint in `out`, and saves the model there. True in the process that saved it."""
     set_seed(settings.seed)
     progress.start_loading(checkpoint.spec)
-    model, processor, on_gpu = _trainable(checkpoint, settings), load_processor(checkpoint), hardware.device() == "cuda"
-    taught, held_out = ([one for one in examples if one.held_out is side] for side in (False, True))
-    micro = math.gcd(settings.micro_batch or (2 if on_gpu else settings.batch_size), settings.batch_size)
-    shared = {
-        "output_dir": str(out / "checkpoints"),
-        "num_train_epochs": settings.epochs,
-        "max_steps": settings.steps or -1,
-        "learning_rate": settings.rate,
-        "per_device_train_batch_size": micro,
-        "per_device_eval_batch_size": micro,
-        "gradient_accumulation_steps": settings.batch_size // micro,
-        "activation_checkpointing": on_gpu,
-        "bf16": hardware.training_dtype() == torch.bfloat16,
-        "use_cpu": hardware.device() == "cpu",
-        "seed": settings.seed,
-        "logging_steps": 1,
-        "save_steps": 1 / _CHECKPOINTS,
-        "save_total_limit": 2,
-        "remove_unused_columns": False,
-        "ddp_find_unused_parameters": settings.full,
-        "report_to": [],
-        "disable_tqdm": True,
-    }
-    if settings.method == "sft":
-        validation = batches.sft_dataset(held_out[:200], dialect, picture_of) if held_out else None
-        config = SFTConfig(
-            **shared,
-            max_length=None,
-            completion_only_loss=True,
-            warmup_steps=0.03,
-            eval_strategy="steps" if held_out else "no",
-            eval_steps=1 / 3,
-        )
-        trainer = SFTTrainer(
-            model,
-            config,
-            train_dataset=batches.sft_dataset(taught, dialect, picture_of),
-            eval_dataset=validation,
-            processing_class=processor,
-        )
-    else:
-        scorers = reward_functions(dialect, settings)
-        config = GRPOConfig(
-            **shared,
-            # DAPO: a higher upper clip, no KL term, and a loss by token.
-            loss_type="dapo",
-            epsilon=0.2,
-            epsilon_high=0.28,
-            beta=0.0,
-            lr_scheduler_type="constant",
-            num_generations=settings.rollouts,
-            max_completion_length=settings.max_tokens or (1024 if dialect.thinking else 192),
-            reward_weights=[rewards.FORMAT_WEIGHT] + [rewards.TASK_WEIGHT] * (len(scorers) - 1),
-            chat_template_kwargs={"enable_thinking": dialect.thinking},
-        )
-        # GRPO drops a batch that is not full, which for a handful of items would be all of them.
-        taught *= math.ceil(config.generation_batch_size / settings.rollouts / len(taught))
-        trainer = SparingGrpo(
-            model,
-            scorers,
-            config,
-            batches.rl_dataset(taught, settings.objective, dialect, picture_of),
-            processing_class=processor,
-        )
+    model = _trainable(checkpoint, settings)
+    processor = load_processor(checkpoint)
+    make_trainer = _sft_trainer if settings.method == "sft" else _rl_trainer
+    trainer = make_trainer(model, processor, dialect, settings, examples, picture_of, out)
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(Watcher(out, progress))
     try:
@@ -180,8 +100,91 @@ def train(
     return bool(trainer.is_world_process_zero())
 
 
+def _shared_arguments(settings: TrainingSettings, out: Path) -> dict[str, Any]:
+    """The keyword arguments that SFTConfig and GRPOConfig both take."""
+    on_gpu = hardware.device() == "cuda"
+    usual_micro_batch = 2 if on_gpu else settings.batch_size
+    # A batch must be a whole number of forward passes.
+    micro_batch = math.gcd(settings.micro_batch or usual_micro_batch, settings.batch_size)
+    return {
+        "output_dir": str(out / "checkpoints"),
+        "num_train_epochs": settings.epochs,
+        "max_steps": settings.steps or -1,
+        "learning_rate": settings.rate,
+        "per_device_train_batch_size": micro_batch,
+        "per_device_eval_batch_size": micro_batch,
+        "gradient_accumulation_steps": settings.batch_size // micro_batch,
+        "activation_checkpointing": on_gpu,
+        "bf16": hardware.training_dtype() == torch.bfloat16,
+        "use_cpu": hardware.device() == "cpu",
+        "seed": settings.seed,
+        "logging_steps": 1,
+        "save_steps": 1 / _CHECKPOINTS,  # a number of steps below 1 is a share of the run
+        "save_total_limit": 2,
+        "remove_unused_columns": False,
+        "ddp_find_unused_parameters": settings.full,
+        "report_to": [],
+        "disable_tqdm": True,
+    }
+
+
+def _sft_trainer(
+    model: Any,
+    processor: Any,
+    dialect: Dialect,
+    settings: TrainingSettings,
+    examples: Sequence[Example],
+    picture_of: batches.PictureOf,
+    out: Path,
+) -> Any:
+    taught = [example for example in examples if not example.held_out]
+    held_out = [example for example in examples if example.held_out]
+    validation = batches.sft_dataset(held_out[:_MOST_VALIDATED], dialect, picture_of) if held_out else None
+    config = SFTConfig(
+        **_shared_arguments(settings, out),
+        max_length=None,
+        completion_only_loss=True,
+        warmup_steps=0.03,
+        eval_strategy="steps" if held_out else "no",
+        eval_steps=1 / 3,
+    )
+    dataset = batches.sft_dataset(taught, dialect, picture_of)
+    return SFTTrainer(model, config, train_dataset=dataset, eval_dataset=validation, processing_class=processor)
+
+
+def _rl_trainer(
+    model: Any,
+    processor: Any,
+    dialect: Dialect,
+    settings: TrainingSettings,
+    examples: Sequence[Example],
+    picture_of: batches.PictureOf,
+    out: Path,
+) -> Any:
+    taught = [example for example in examples if not example.held_out]
+    scorers = reward_functions(dialect, settings)
+    config = GRPOConfig(
+        **_shared_arguments(settings, out),
+        # DAPO: a higher upper clip, no KL term, and a loss by token.
+        loss_type="dapo",
+        epsilon=0.2,
+        epsilon_high=0.28,
+        beta=0.0,
+        lr_scheduler_type="constant",
+        num_generations=settings.rollouts,
+        max_completion_length=settings.max_tokens or (1024 if dialect.thinking else 192),
+        reward_weights=[rewards.FORMAT_WEIGHT, *(rewards.TASK_WEIGHT for _ in scorers[1:])],
+        chat_template_kwargs={"enable_thinking": dialect.thinking},
+    )
+    # GRPO drops a batch that is not full, so a handful of items is repeated until it fills one.
+    prompts_per_batch = config.generation_batch_size / settings.rollouts
+    repeats = math.ceil(prompts_per_batch / len(taught))
+    dataset = batches.rl_dataset(taught * repeats, settings.objective, dialect, picture_of)
+    return SparingGrpo(model, scorers, config, dataset, processing_class=processor)
+
+
 def _resumable(folder: Path) -> str | None:
-    """The trainer writes its state last, so a checkpoint without it was cut short."""
+    """The latest whole checkpoint. The trainer writes its state last, so one without it was cut short."""
     whole = [
         path.parent
         for path in folder.glob("checkpoint-*/trainer_state.json")

@@ -10,7 +10,7 @@ from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.models.training.settings import METRICS, Example, TrainingSettings
 from redmark.models.verifiers.options import VerifierOptions
-from redmark.models.vlm.checkpoints import CARD, ENDPOINT_PREFIX, read_checkpoint
+from redmark.models.vlm.checkpoints import CARD, ENDPOINT_PREFIX, Checkpoint, read_checkpoint
 from redmark.storage import library
 from redmark.storage.exporting.splits import splitter_for
 from redmark.storage.scoring.figures import Evaluation
@@ -41,7 +41,7 @@ class TrainingResult(BaseModel):
 
 
 def _examples(workspace: Workspace, val_share: float) -> list[Example]:
-    side = splitter_for(workspace, val_share)
+    split_of = splitter_for(workspace, val_share)
     labels = workspace.settings().labels
     return [
         Example(
@@ -50,15 +50,16 @@ def _examples(workspace: Workspace, val_share: float) -> list[Example]:
             size=item.size,
             prompt=item.prompt,
             question=item.question,
-            truth=truth.with_actions(labels),
-            held_out=side(item.image) == "val",
+            truth=item.truth.with_actions(labels),
+            held_out=split_of(item.image) == "val",
         )
         for item in library.select_items(workspace, Matching(active=True, settled=True))
-        if (truth := item.truth)
+        if item.truth
     ]
 
 
 def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, JsonValue], out: Path) -> Plan:
+    """The plan of the run in `out`, which is written now if the run is new."""
     if (out / PLAN).is_file():
         plan = Plan.model_validate_json((out / PLAN).read_bytes())
         planned = plan.settings.model_copy(update={"micro_batch": settings.micro_batch})  # it changes no result
@@ -75,6 +76,14 @@ def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, J
     out.mkdir(parents=True, exist_ok=True)
     (out / PLAN).write_text(plan.model_dump_json(exclude_defaults=True), encoding="utf-8")
     return plan
+
+
+def _write_card(out: Path, plan: Plan, started_from: Checkpoint, dialect: dict[str, JsonValue]) -> None:
+    """How to speak to the model, and every image that it has been trained on, so that scores can leave those out."""
+    seen = {name for example in plan.examples if not example.held_out for name in example.images}
+    seen.update(started_from.card.get("training_images", ()))
+    card = {**dialect, "training_images": sorted(seen)}
+    (out / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
 def train(
@@ -100,14 +109,14 @@ def train(
     processes = PartialState(cpu=hardware.device() == "cpu")
     with processes.main_process_first():
         plan = _plan(workspace, settings, dialect.recorded(), out)
-    if not (out / CARD).exists() and trainers.train(
-        checkpoint, dialect, settings, plan.examples, workspace.images.picture, out, progress
-    ):
-        seen = {name for example in plan.examples if not example.held_out for name in example.images}
-        seen.update(checkpoint.card.get("training_images", ()))
-        card = {**dialect.recorded(), "training_images": sorted(seen)}
-        (out / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False), encoding="utf-8")
-        shutil.rmtree(out / "checkpoints", ignore_errors=True)
+    is_finished = (out / CARD).exists()  # the card is written last
+    if not is_finished:
+        saved_here = trainers.train(
+            checkpoint, dialect, settings, plan.examples, workspace.images.picture, out, progress
+        )
+        if saved_here:
+            _write_card(out, plan, checkpoint, dialect.recorded())
+            shutil.rmtree(out / "checkpoints", ignore_errors=True)
     if not processes.is_main_process:
         return None
     held_out = sum(example.held_out for example in plan.examples)
@@ -116,10 +125,12 @@ def train(
 
 def read_metrics(out: Path) -> list[dict[str, float]]:
     """One entry a step. A step that a resumed run did again counts once."""
-    steps: dict[int, dict[str, float]] = {}
     path = out / METRICS
-    for line in path.read_text().splitlines() if path.exists() else ():
-        if line.endswith("}"):
+    if not path.exists():
+        return []
+    steps: dict[int, dict[str, float]] = {}
+    for line in path.read_text().splitlines():
+        if line.endswith("}"):  # the trainer may be halfway through writing the last line
             figures = json.loads(line)
             steps.setdefault(figures["step"], {}).update(figures)
     return [steps[step] for step in sorted(steps)]
@@ -132,7 +143,9 @@ def compare(workspace: Workspace, host: ModelHost, out: Path, progress: Progress
     if not held_out:
         return None
     options = VerifierOptions(max_tokens=plan.settings.max_tokens).over(plan.dialect)
-    names = (f"{out.name}-before", out.name)
-    for name, spec in zip(names, (plan.settings.model, str(out.resolve())), strict=True):
-        run_verifier(workspace, ModelChoice.of(workspace, host, spec, options), name, progress, Matching(keys=held_out))
-    return names
+    before = f"{out.name}-before"
+    after = out.name
+    for name, spec in ((before, plan.settings.model), (after, str(out.resolve()))):
+        models = ModelChoice.of(workspace, host, spec, options)
+        run_verifier(workspace, models, name, progress, Matching(keys=held_out))
+    return before, after
