@@ -1,23 +1,19 @@
 """Reading a VLM's reply. Whatever is cut short, ambiguous or self-contradictory has no answer."""
 
-import ast
-import json
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from redmark.models.verdict import MARK_TEXTS, MAX_BOXES, MAX_LABEL, MAX_TEXT, Action, Box, Region, Verdict
+from redmark.models.verdict import MARK_TEXTS, MAX_BOXES, MAX_LABEL, MAX_TEXT, Action, Box, Region, Status, Verdict
+from redmark.models.verifiers.loose_json import json_values
 from redmark.models.vlm.text import VERDICT_WORDS, Token, p_no, split_thinking
 
 Decode = Callable[[Sequence[float]], Box | None]
 
-_STRING = r"""(?:"(?:[^"\\]|\\.)*(?:"|\Z)|(?<!\w)'(?:[^'\\\n]|\\.)*')"""
-_JSON_MARK = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
-_JSON_START = re.compile(r"""\{\s*["']|\[\s*[\[{\d]""")
-_JSON_WORD = re.compile(rf"{_STRING}|\b(true|false|null)\b", re.DOTALL)
 _ANSWER = re.compile(r"""["']answer["']\s*:\s*["']?(true|false|yes|no)\b""", re.IGNORECASE)
+_OPENS_WITH_NO = re.compile(r"\W*no\b", re.IGNORECASE)
 _FOUR_NUMBERS = re.compile(r"\[\s*\d[\d.]*(?:\s*,\s*\d[\d.]*){3}\s*\]")
 _BOX_KEYS = ("bbox", "bbox_2d", "box_2d", "box")
 _LIST_KEYS = ("errors", "error", "boxes", "bboxes")
@@ -28,77 +24,57 @@ _ACTIONS: dict[str, Action] = {
     "modify": "modify",
     "replace": "modify",
 }
-_MAX_DEPTH, _MAX_VALUES = 12, 50
 _LOOPING = 4  # the same box this many times: the model will not stop by itself
 
 
-def _json_values(text: str) -> Iterator[tuple[Any, bool]]:
-    """Each JSON value in the text (None if malformed), and whether it closed. An open one keeps its closed parts."""
-    position = 0
-    for _ in range(_MAX_VALUES):
-        if not (start := _JSON_START.search(text, position)):
-            return
-        closers: list[str] = []
-        salvage, position = "", len(text)
-        for mark in _JSON_MARK.finditer(text, start.start()):
-            if mark[0] in ("[", "{"):
-                closers.append("]" if mark[0] == "[" else "}")
-                if len(closers) > _MAX_DEPTH:
-                    break
-            elif mark[0] in ("]", "}"):
-                closers.pop()
-                position, salvage = mark.end(), "".join(reversed(closers))
-                if not closers:
-                    break
-        yield _loads(text[start.start() : position] + salvage), not closers
-        if closers:
-            return
-    yield None, False
+class _ReportedError(NamedTuple):
+    numbers: list[float] | None  # its box, in the model's convention
+    fields: dict[str, Any]
 
 
-def _loads(text: str) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        pass
-    try:  # single quotes, True and False, a trailing comma
-        spelled = {"true": "True", "false": "False", "null": "None"}
-        return ast.literal_eval(_JSON_WORD.sub(lambda found: spelled[found[1]] if found[1] else found[0], text))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-
-
-def _lowered(value: Any) -> dict[str, Any]:
+def _fields_of(value: Any) -> dict[str, Any]:
+    """An object's entries, with their keys in lower case. Any other value has none."""
     return {str(key).lower(): part for key, part in value.items()} if isinstance(value, dict) else {}
 
 
-def _numbers(value: Any) -> list[float] | None:
-    if isinstance(value, list | tuple) and len(value) == 4 and all(type(v) in (int, float, str) for v in value):
-        try:
-            numbers = [float(v) for v in value]
-        except (ValueError, OverflowError):
-            return None
-        return numbers if all(map(math.isfinite, numbers)) else None
-    return None
+def _four_numbers(value: Any) -> list[float] | None:
+    if not isinstance(value, list | tuple) or len(value) != 4:
+        return None
+    if any(type(part) not in (int, float, str) for part in value):  # isinstance would take a bool for an int
+        return None
+    try:
+        numbers = [float(part) for part in value]
+    except (ValueError, OverflowError):
+        return None
+    return numbers if all(map(math.isfinite, numbers)) else None
 
 
-def _claimed_errors(value: Any) -> Iterator[tuple[list[float] | None, dict[str, Any]]]:
-    """Every error that a value reports: its four numbers where it has them, and its fields."""
-    fields = _lowered(value)
-    if numbers := _numbers(value):
+def _reported_errors(value: Any) -> Iterator[_ReportedError]:
+    """Every error in a value, which may be a box, a list, an object that holds either, or mere words."""
+    numbers = _four_numbers(value)
+    if numbers:
         if any(numbers):  # [0, 0, 0, 0] stands for no box
-            yield numbers, {}
-    elif isinstance(value, list | tuple):
+            yield _ReportedError(numbers, {})
+        return
+    if isinstance(value, list | tuple):
         for part in value:
-            yield from _claimed_errors(part)
-    elif parts := [fields[key] for key in (*_BOX_KEYS, *_LIST_KEYS) if fields.get(key)]:
-        found = [(numbers, own or fields) for part in parts for numbers, own in _claimed_errors(part)]
-        yield from found or ([(None, fields)] if fields.get("label") or fields.get("note") else [])
+            yield from _reported_errors(part)
+        return
+
+    fields = _fields_of(value)
+    parts = [fields[key] for key in (*_BOX_KEYS, *_LIST_KEYS) if fields.get(key)]
+    if parts:
+        inner = [error for part in parts for error in _reported_errors(part)]
+        for error in inner:  # a bare box takes the fields of the object around it
+            yield _ReportedError(error.numbers, error.fields or fields)
+        if not inner and (fields.get("label") or fields.get("note")):
+            yield _ReportedError(None, fields)
     elif value and "answer" not in fields and str(value).lower() not in ("none", "null"):
-        yield None, fields or {"note": value}
+        yield _ReportedError(None, fields or {"note": value})
 
 
 def _text(fields: dict[str, Any], *keys: str) -> str:
+    """The first of these fields that is a string."""
     found = next((fields[key].strip() for key in keys if isinstance(fields.get(key), str)), "")
     return found.encode(errors="replace").decode()[:MAX_TEXT]  # JSON can spell half a surrogate pair
 
@@ -112,45 +88,80 @@ def _region(box: Box, fields: dict[str, Any]) -> Region:
 def parse_reply(text: str, decode: Decode, *, cut: bool = False) -> Verdict:
     """`cut` says that the model was stopped before it finished."""
     reasoning, body = split_thinking(text)
-    values = list(_json_values(body or ""))
-    objects = [_lowered(value) for value, _ in values]
-    replies = [value for (value, _), fields in zip(values, objects, strict=True) if "answer" in fields]
-    errors = [error for value in replies or [value for value, _ in values] for error in _claimed_errors(value)]
+    found = list(json_values(body or ""))
+    values = [one.value for one in found]
+    regions, unboxed_remarks = _read_errors(values, decode)
+    answer = _read_answer(values, body or "", has_boxes=bool(regions))
 
-    regions: dict[Box, Region] = {}
-    remarks = [_text(fields, "explanation", "reason") for fields in objects]
-    remarks += [f"Suggested edit: {edit}" for fields in objects if (edit := _text(fields, "edit_prompt"))]
-    for numbers, fields in errors:
-        if numbers and (box := decode(numbers)):
-            regions.setdefault(box, _region(box, fields))
-        else:
-            remarks += [_text(fields, "note"), f"The box {numbers} does not fit the box convention." if numbers else ""]
-
-    answers = {VERDICT_WORDS.get(str(fields["answer"]).strip().lower()) for fields in objects if "answer" in fields}
-    if answers:  # an answer in a malformed object, or under a repeated key, still contradicts this one
-        answers |= {VERDICT_WORDS[word.lower()] for word in _ANSWER.findall(body or "")}
-    elif regions and any(isinstance(value, dict) or _lowered(value[0]) for value, _ in values if value):
-        answers = {False}  # a bare list of errors; four loose numbers in prose are not one
-    answer = answers.pop() if len(answers) == 1 else None
-    unfinished = cut or body is None or not all(closed for _, closed in values)
-    denied = re.match(r"\W*no\b", body or "", re.IGNORECASE) or any(any(_claimed_errors(value)) for value, _ in values)
-    readable = answer is False or (answer is True and not denied)
+    status: Status
+    if cut or body is None or not all(one.closed for one in found):
+        status = "truncated"
+    elif answer is None:
+        status = "unparsed"
+    else:
+        status = "ok"
     return Verdict(
-        status="truncated" if unfinished else "ok" if readable else "unparsed",
-        answer=None if unfinished or not readable else answer,
-        boxes=list(regions.values())[:MAX_BOXES],
-        explanation=" ".join(dict.fromkeys(filter(None, remarks)))[:MAX_TEXT],
+        status=status,
+        answer=answer if status == "ok" else None,
+        boxes=regions[:MAX_BOXES],
+        explanation=_explanation(values, unboxed_remarks),
         reasoning=reasoning,
         raw=text,
     )
 
 
+def _read_errors(values: list[Any], decode: Decode) -> tuple[list[Region], list[str]]:
+    """One region for each distinct box, and remarks on the errors that have no usable box."""
+    with_answer = [value for value in values if "answer" in _fields_of(value)]
+    regions: dict[Box, Region] = {}
+    remarks = []
+    for value in with_answer or values:
+        for numbers, fields in _reported_errors(value):
+            box = decode(numbers) if numbers else None
+            if box:
+                regions.setdefault(box, _region(box, fields))
+                continue
+            remarks.append(_text(fields, "note"))
+            if numbers:
+                remarks.append(f"The box {numbers} does not fit the box convention.")
+    return list(regions.values()), remarks
+
+
+def _read_answer(values: list[Any], body: str, *, has_boxes: bool) -> bool | None:
+    """None unless everything in the reply points the same way."""
+    objects = [_fields_of(value) for value in values]
+    answers = {VERDICT_WORDS.get(str(fields["answer"]).strip().lower()) for fields in objects if "answer" in fields}
+    if not answers:
+        # Errors alone mean a fail, if they are written as objects. Four loose numbers in prose do not.
+        if has_boxes and any(isinstance(value, dict) or _fields_of(value[0]) for value in values if value):
+            return False
+        return None
+
+    # An answer in a malformed object, or under a repeated key, can still contradict the parsed one.
+    answers |= {VERDICT_WORDS[word.lower()] for word in _ANSWER.findall(body)}
+    if len(answers) > 1:
+        return None
+    answer = answers.pop()
+    if answer and (_OPENS_WITH_NO.match(body) or any(any(_reported_errors(value)) for value in values)):
+        return None  # a pass that also says no, or reports an error
+    return answer
+
+
+def _explanation(values: list[Any], unboxed_remarks: list[str]) -> str:
+    objects = [_fields_of(value) for value in values]
+    reasons = [_text(fields, "explanation", "reason") for fields in objects]
+    edits = [_text(fields, "edit_prompt") for fields in objects]
+    suggestions = [f"Suggested edit: {edit}" for edit in edits if edit]
+    distinct = dict.fromkeys(remark for remark in (*reasons, *suggestions, *unboxed_remarks) if remark)
+    return " ".join(distinct)[:MAX_TEXT]
+
+
 def is_complete(text: str) -> bool:
     """Whether a reply has closed the JSON object that holds its answer."""
     body = split_thinking(text)[1] or ""
-    return bool(_ANSWER.search(body)) and any(
-        closed and "answer" in _lowered(value) for value, closed in _json_values(body)
-    )
+    if not _ANSWER.search(body):
+        return False
+    return any(found.closed and "answer" in _fields_of(found.value) for found in json_values(body))
 
 
 def is_looping(text: str) -> bool:
@@ -168,9 +179,10 @@ def p_false(tokens: Sequence[Token]) -> float | None:
     """The probability of a failing verdict, read at the token that gave the verdict."""
     text = "".join(token.text for token in tokens)
     body = split_thinking(text)[1] or ""
-    if not (found := _ANSWER.search(body)):
+    found = _ANSWER.search(body)
+    if not found:
         return None
-    remaining = len(text) - len(body) + found.start(1)
+    remaining = len(text) - len(body) + found.start(1)  # characters before the verdict's word
     for token in tokens:
         if remaining < len(token.text):
             return p_no(token.rivals)

@@ -19,6 +19,16 @@ from redmark.models.vlm.text import as_plain_text
 
 DEFAULT_TOML = Path(__file__).with_name("wording.toml").read_text(encoding="utf-8")
 _FORMAT_FIELDS = {"corners", "scale", "labels"}
+_REQUEST_FIELDS = _FORMAT_FIELDS | {"task", "error", "guide"}
+# For each template: the placeholders that it must use, and all that it may use.
+_PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
+    "task": ({"prompt"}, {"prompt"}),
+    "error": (set(), _FORMAT_FIELDS),
+    "guide": (set(), _FORMAT_FIELDS),
+    "judge": ({"task"}, _REQUEST_FIELDS),
+    "verdict": ({"task"}, _REQUEST_FIELDS),
+    "grounding": ({"task"}, _REQUEST_FIELDS),
+}
 
 
 class Wording(BaseModel):
@@ -35,16 +45,12 @@ class Wording(BaseModel):
 
     @model_validator(mode="after")
     def _placeholders_are_known(self) -> Self:
-        request = ({"task"}, _FORMAT_FIELDS | {"task", "error", "guide"})
-        rules = {"task": ({"prompt"}, {"prompt"}), "error": (set(), _FORMAT_FIELDS), "guide": (set(), _FORMAT_FIELDS)}
-        for name, (required, allowed) in (rules | dict.fromkeys(("judge", "verdict", "grounding"), request)).items():
+        for name, (required, allowed) in _PLACEHOLDERS.items():
             template = Template(getattr(self, name))
             used = set(template.get_identifiers())
             if not template.is_valid() or used - allowed:
-                raise ValueError(
-                    f"{name} may use only "
-                    f"{', '.join('$' + field for field in sorted(allowed))}, and $$ for a dollar sign"
-                )
+                listed = ", ".join(f"${field}" for field in sorted(allowed))
+                raise ValueError(f"{name} may use only {listed}, and $$ for a dollar sign")
             if required - used:
                 raise ValueError(f"{name} must use ${min(required)}")
         return self
@@ -72,14 +78,18 @@ class Dialect:
         return self.convention.sent_size(size, self.max_pixels)
 
     def request(self, task: RequestKind, prompt: str, question: str = "", references: int = 0) -> str:
-        wording = self.wording
+        asked = self._asked(prompt, question, references)
+        text = Template(getattr(self.wording, task)).substitute(self._fields, task=asked)
+        return f"{text}\n{self.wording.thinking}" if self.thinking else text
+
+    def _asked(self, prompt: str, question: str, references: int) -> str:
+        """What fills $task: the item's own question, or else whether the image matches its prompt."""
         if not question:
-            asked = Template(wording.task).substitute(prompt=as_plain_text(prompt))
-            asked = f"{wording.references}\n{asked}" if references else asked
-        else:
-            asked = as_plain_text(f'Prompt: "{prompt}"\n{question}' if prompt and prompt not in question else question)
-        text = Template(getattr(wording, task)).substitute(self._fields, task=asked)
-        return f"{text}\n{wording.thinking}" if self.thinking else text
+            asked = Template(self.wording.task).substitute(prompt=as_plain_text(prompt))
+            return f"{self.wording.references}\n{asked}" if references else asked
+        if prompt and prompt not in question:
+            return as_plain_text(f'Prompt: "{prompt}"\n{question}')
+        return as_plain_text(question)
 
     @cached_property
     def _fields(self) -> dict[str, str]:
@@ -104,7 +114,7 @@ class Dialect:
         return size if self.convention.grid else self.sent_size(size)
 
     def target(self, truth: Judgement, size: Size) -> str:
-        """The reply that gives this truth. An unboxed error gives the verdict alone: no errors would mean a pass."""
+        """The reply that gives this truth. A fail with no box omits `errors`, as an empty list would mean a pass."""
         reply: dict[str, object] = {"answer": truth.answer}
         if truth.answer or truth.boxes:
             reply["errors"] = [

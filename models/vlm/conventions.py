@@ -28,7 +28,8 @@ class Convention:
 
     def sent_size(self, size: Size, max_pixels: int) -> Size:
         step = self.side_multiple
-        width, height = (max(round(side / step), 1 if step == 1 else 2) * step for side in size)
+        fewest_steps = 1 if step == 1 else 2
+        width, height = (max(round(side / step), fewest_steps) * step for side in size)
         if width * height <= max_pixels:
             return width, height
         shrink = math.sqrt(max_pixels / (size[0] * size[1]))
@@ -46,20 +47,21 @@ class Convention:
             return start, max(round(high * extent / side), start + 1)  # a tiny box keeps one unit
 
         extent = self._extent(seen)
-        (x1, x2), (y1, y2) = span(box.x1, box.x2, size[0], extent[0]), span(box.y1, box.y2, size[1], extent[1])
+        x1, x2 = span(box.x1, box.x2, size[0], extent[0])
+        y1, y2 = span(box.y1, box.y2, size[1], extent[1])
         return [y1, x1, y2, x2] if self.y_first else [x1, y1, x2, y2]
 
     def decode(self, numbers: Sequence[float], size: Size, seen: Size) -> Box | None:
         """None where the numbers cannot be a box in this convention."""
         a, b, c, d = numbers
-        corners, extent = (b, a, d, c) if self.y_first else (a, b, c, d), self._extent(seen) * 2
+        corners = (b, a, d, c) if self.y_first else (a, b, c, d)
+        extent = self._extent(seen) * 2  # (width, height, width, height), to line up with the corners
         if not all((1 - _SLACK) * most <= value <= _SLACK * most for value, most in zip(corners, extent, strict=True)):
             return None
         if max(corners) <= 1 and any(value % 1 for value in corners):  # fractions of the image
             return None
-        return Box.within(
-            [round(v * side / most, 1) for v, side, most in zip(corners, size * 2, extent, strict=True)], size
-        )
+        pixels = [round(value * side / most, 1) for value, side, most in zip(corners, size * 2, extent, strict=True)]
+        return Box.within(pixels, size)
 
 
 CONVENTIONS = {

@@ -11,24 +11,25 @@ Observer = Callable[[list[int], list[int], torch.Tensor], list[bool]]
 
 
 class _RoomyLayer(DynamicLayer):  # type: ignore[misc]
-    """A KV cache layer that grows in steps. The stock one copies itself for every token, which rules a large batch."""
+    """A KV cache layer that grows in steps. The stock one copies itself for every token, which is slow."""
 
     STEP = 64  # tokens
 
     def __init__(self, filled: DynamicLayer) -> None:
         self.__dict__.update(vars(filled))
-        self._room: list[torch.Tensor] = []
+        self._room: list[torch.Tensor] = []  # the keys and the values, each with spare places for more tokens
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[torch.Tensor, torch.Tensor]:
         old = self.get_seq_length()  # tensors are (rows, heads, tokens, head size)
         new = old + keys.shape[-2]
         if not self._room or new > self._room[0].shape[-2]:
-            self._room = [
-                torch.nn.functional.pad(part, (0, 0, 0, new - old + self.STEP)) for part in (self.keys, self.values)
-            ]
-        self._room[0][:, :, old:new], self._room[1][:, :, old:new] = keys, values
-        self.keys: torch.Tensor = self._room[0][:, :, :new]
-        self.values: torch.Tensor = self._room[1][:, :, :new]
+            added = new - old + self.STEP
+            self._room = [torch.nn.functional.pad(part, (0, 0, 0, added)) for part in (self.keys, self.values)]
+        key_room, value_room = self._room
+        key_room[:, :, old:new] = keys
+        value_room[:, :, old:new] = values
+        self.keys: torch.Tensor = key_room[:, :, :new]
+        self.values: torch.Tensor = value_room[:, :, :new]
         return self.keys, self.values
 
     def reorder_cache(self, rows: torch.Tensor) -> None:
@@ -50,8 +51,9 @@ def decode(model: Any, inputs: dict[str, Any], max_tokens: int, observe: Observe
     ) -> torch.Tensor:
         rows = list(range(len(input_ids)))
         for step in range(max_tokens):
+            is_first = step == 0  # it reads the whole prompt, and each later step reads one token
             fed = model.prepare_inputs_for_generation(
-                input_ids, next_sequence_length=1 if step else None, is_first_iteration=not step, **state
+                input_ids, next_sequence_length=None if is_first else 1, is_first_iteration=is_first, **state
             )
             outputs = model(**fed, return_dict=True)
             state = model._update_model_kwargs_for_generation(outputs, state)
@@ -60,14 +62,14 @@ def decode(model: Any, inputs: dict[str, Any], max_tokens: int, observe: Observe
             going = observe(rows, tokens.tolist(), logits)
             if not any(going):
                 break
-            if not step:
-                state["cache"].layers = [
-                    _RoomyLayer(x) if type(x) is DynamicLayer else x for x in state["cache"].layers
-                ]
+            if is_first:
+                cache = state["cache"]
+                cache.layers = [_RoomyLayer(layer) if type(layer) is DynamicLayer else layer for layer in cache.layers]
             input_ids = torch.cat([input_ids, tokens[:, None]], dim=-1)
             if not all(going):
                 kept = torch.tensor(going, device=input_ids.device).nonzero()[:, 0]
-                rows, input_ids = [row for row, on in zip(rows, going, strict=True) if on], input_ids[kept]
+                rows = [row for row, goes_on in zip(rows, going, strict=True) if goes_on]
+                input_ids = input_ids[kept]
                 _keep_rows(state, kept)
         return input_ids
 

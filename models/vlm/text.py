@@ -42,28 +42,30 @@ def split_thinking(text: str) -> tuple[str, str | None]:
     """The reasoning and what follows it, which is None while the thinking is still open."""
     thoughts: list[str] = []
     while True:
-        opened, closed = _OPEN_THOUGHT.search(text), _CLOSE_THOUGHT.search(text)
+        opened = _OPEN_THOUGHT.search(text)
+        closed = _CLOSE_THOUGHT.search(text)
         if not (opened or closed):
             return "\n".join(thoughts), text
-        start = (
-            opened.end() if opened and not (closed and closed.start() < opened.start()) else 0
-        )  # a template may open it
-        thoughts.append(text[start : closed.start() if closed else None].strip())
+        # A chat template may open the thought itself, so that the reply only closes it.
+        closes_first = closed and opened and closed.start() < opened.start()
+        start = opened.end() if opened and not closes_first else 0
         if not closed:
+            thoughts.append(text[start:].strip())
             return "\n".join(thoughts), None
+        thoughts.append(text[start : closed.start()].strip())
         text = text[closed.end() :]
 
 
 def p_no(rivals: Sequence[tuple[str, float]]) -> float | None:
     """The share of false and no, among the tokens that say true, false, yes or no."""
-    said = [
-        (word, weight)
-        for text, weight in rivals
-        if (word := VERDICT_WORDS.get(text.strip(" \t\n\"':").lower())) is not None
-    ]
+    said = []
+    for text, log_weight in rivals:
+        word = text.strip(" \t\n\"':").lower()
+        if word in VERDICT_WORDS:
+            said.append((VERDICT_WORDS[word], log_weight))
     if not said:
         return None
-    top = max(weight for _, weight in said)
-    return sum(math.exp(weight - top) for word, weight in said if not word) / sum(
-        math.exp(weight - top) for _, weight in said
-    )
+    top = max(log_weight for _, log_weight in said)  # taken off, so that exp() stays in range
+    no = sum(math.exp(log_weight - top) for answer, log_weight in said if not answer)
+    total = sum(math.exp(log_weight - top) for _, log_weight in said)
+    return no / total
