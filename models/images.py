@@ -50,8 +50,11 @@ def _foreign_profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
     except (KeyError, TypeError, OSError):
         return None
-    fits = profile.profile.xcolor_space.strip() == {"L": "GRAY", "LA": "GRAY", "CMYK": "CMYK"}.get(image.mode, "RGB")
-    return profile if fits and not (profile.profile.profile_description or "").startswith("sRGB") else None
+    colour_space = {"L": "GRAY", "LA": "GRAY", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    if profile.profile.xcolor_space.strip() != colour_space:
+        return None
+    is_srgb = (profile.profile.profile_description or "").startswith("sRGB")
+    return None if is_srgb else profile
 
 
 def is_plain(image: Image.Image) -> bool:

@@ -25,9 +25,12 @@ def match(
     left: Sequence[Box], right: Sequence[Box], threshold: float, measure: Callable[[Box, Box], float] = iou
 ) -> list[tuple[int, int]]:
     """The largest one-to-one pairing of boxes whose measure is at least the threshold, as index pairs."""
-    overlaps = {
-        (i, j): value for i, a in enumerate(left) for j, b in enumerate(right) if (value := measure(a, b)) >= threshold
-    }
+    overlaps = {}
+    for i, a in enumerate(left):
+        for j, b in enumerate(right):
+            value = measure(a, b)
+            if value >= threshold:
+                overlaps[i, j] = value
     if len({i for i, _ in overlaps}) == len({j for _, j in overlaps}) == len(overlaps):
         return list(overlaps)  # no box has two candidates, which is the usual case
 
@@ -61,14 +64,16 @@ def agree(a: Opinion, b: Opinion) -> bool:
 class Score(NamedTuple):
     outcome: Outcome
     iou: float | None  # of the first predicted box with its best true box; None where the truth has no boxes
-    tp: int
-    fp: int
-    fn: int
+    tp: int  # predicted boxes that pair with a true one
+    fp: int  # predicted boxes that do not
+    fn: int  # true boxes left with no pair
 
 
 def score(prediction: Judgement, truth: Judgement) -> Score:
     predicted, true = prediction.bboxes, truth.bboxes
-    first_iou = (best_iou(predicted[0], true) if predicted else 0.0) if true else None
+    first_iou = None
+    if true:
+        first_iou = best_iou(predicted[0], true) if predicted else 0.0
 
     outcome: Outcome
     if prediction.answer is None:

@@ -25,22 +25,29 @@ from redmark.models.verdict import Region, Size
 class Family:
     inpaint: str | None = None  # a class name; None leaves it to AutoPipelineForInpainting
     text_to_image: str | None = None
-    instructed: bool = False  # it sees the source, and takes an instruction
+    instructed: bool = False  # it sees what is under the mask, and takes an instruction instead of a description
     smallest: int = 512  # a crop is scaled up to about this many pixels a side
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
 # By how the checkpoint's pipeline class starts. Any other family gets the defaults.
 FAMILIES = {
-    "Flux2Klein": Family("Flux2KleinInpaintPipeline", "Flux2KleinPipeline", True, arguments={"guidance_scale": 4.0}),
-    "FluxKontext": Family("FluxKontextInpaintPipeline", "FluxKontextPipeline", True, arguments={"_auto_resize": False}),
+    "Flux2Klein": Family(
+        "Flux2KleinInpaintPipeline", "Flux2KleinPipeline", instructed=True, arguments={"guidance_scale": 4.0}
+    ),
+    "FluxKontext": Family(
+        "FluxKontextInpaintPipeline", "FluxKontextPipeline", instructed=True, arguments={"_auto_resize": False}
+    ),
     "FluxFill": Family("FluxFillPipeline"),
     # Without a negative prompt it silently drops guidance.
-    "QwenImageEdit": Family("QwenImageEditInpaintPipeline", None, True, 1024, {"negative_prompt": " "}),
+    "QwenImageEdit": Family(
+        "QwenImageEditInpaintPipeline", instructed=True, smallest=1024, arguments={"negative_prompt": " "}
+    ),
 }
 _DISTILLED = {"num_inference_steps": 4, "guidance_scale": 1.0}
 _TURBO = {"num_inference_steps": 8, "guidance_scale": 0.0}
-_LARGEST, _MULTIPLE = 1024, 16  # pixels a side
+_LARGEST = 1024  # a crop is scaled down to about this many pixels a side
+_MULTIPLE = 16  # pipelines need sides that are a multiple of this
 
 
 def _family(class_name: str) -> Family:
@@ -49,7 +56,8 @@ def _family(class_name: str) -> Family:
 
 class Diffusion(Generator):
     def __init__(self, name: str, pipeline: Any) -> None:
-        self.name, self.pipeline = name, pipeline
+        self.name = name
+        self.pipeline = pipeline
         self.family = _family(type(pipeline).__name__)
         pipeline.set_progress_bar_config(disable=True)
         self.arguments = dict(self.family.arguments)
@@ -57,14 +65,17 @@ class Diffusion(Generator):
             self.arguments |= _DISTILLED
         elif any(word in Path(name).name.lower() for word in ("turbo", "schnell")):
             self.arguments |= _TURBO
-        # A U-Net only works near the size that it was trained at.
+        self.sides = (self.family.smallest, _LARGEST)  # the least and the most that it works at
         unet = getattr(pipeline, "unet", None)
-        native = unet and unet.config.sample_size * pipeline.vae_scale_factor
-        self.sides: tuple[int, int] = (native, native) if native else (self.family.smallest, _LARGEST)
+        if unet:  # a U-Net only works near the size that it was trained at
+            native = unet.config.sample_size * pipeline.vae_scale_factor
+            if native:
+                self.sides = (native, native)
 
     @classmethod
     def load(cls, spec: str) -> "Diffusion":
-        source = str(Path(spec).expanduser()) if Path(spec).expanduser().is_dir() else spec
+        folder = Path(spec).expanduser()
+        source = str(folder) if folder.is_dir() else spec
         with loading(spec):
             config = diffusers.DiffusionPipeline.load_config(source, local_files_only=is_offline(source))
             kind = getattr(diffusers, _family(config["_class_name"]).inpaint or "AutoPipelineForInpainting")
@@ -73,8 +84,9 @@ class Diffusion(Generator):
         return cls(spec, pipeline)
 
     def working_size(self, size: Size) -> Size:
-        side = math.sqrt(size[0] * size[1])
-        scale = min(max(side, self.sides[0]), self.sides[1]) / side
+        smallest, largest = self.sides
+        side = math.sqrt(size[0] * size[1])  # of a square with the same area
+        scale = min(max(side, smallest), largest) / side
         width, height = (max(round(length * scale / _MULTIPLE), 4) * _MULTIPLE for length in size)
         return width, height
 
@@ -99,22 +111,24 @@ class Diffusion(Generator):
         size = self.working_size((_LARGEST, _LARGEST))
         kind = self._text_to_image()
         if kind is None:  # a pipeline that can only inpaint fills a blank picture
-            blank, everything = Image.new("RGB", size, "grey"), Image.new("L", size, 255)
+            blank = Image.new("RGB", size, "grey")
+            everything = Image.new("L", size, 255)
             return self._run(
                 self.pipeline, prompt, size, seed, progress, image=blank, mask_image=everything, strength=1.0
             )
-        # The same modules, as they are: from_pipe would cast them and drop their offloading.
+        # Built by hand from the same modules, because from_pipe would cast them and drop their offloading.
         parts = dict(self.pipeline.config) | self.pipeline.components
         sibling = kind(**{name: parts[name] for name in inspect.signature(kind).parameters if name in parts})
         sibling.set_progress_bar_config(disable=True)
         return self._run(sibling, prompt, size, seed, progress)
 
     def _text_to_image(self) -> Any:
+        """The pipeline class that draws from a prompt with these weights, or None."""
         if self.family.inpaint:
             return self.family.text_to_image and getattr(diffusers, self.family.text_to_image)
         unet = getattr(self.pipeline, "unet", None)
         if unet and unet.config.in_channels != self.pipeline.vae.config.latent_channels:
-            return None
+            return None  # its extra channels need a mask
         names = [name for name, kind in AUTO_INPAINT_PIPELINES_MAPPING.items() if kind is type(self.pipeline)]
         return AUTO_TEXT2IMAGE_PIPELINES_MAPPING.get(names[0]) if names else None
 
@@ -123,13 +137,18 @@ class Diffusion(Generator):
             progress.update(progress.message, step + 1, getattr(running, "num_timesteps", 0))
             return tensors
 
-        offered = (
-            self.arguments
-            | inputs
-            | {"prompt": text, "width": size[0], "height": size[1], "max_area": size[0] * size[1]}
-        )
-        # Seeded on the CPU, so that a seed means the same on any machine.
-        offered |= {"generator": torch.Generator().manual_seed(seed), "callback_on_step_end": on_step}
+        width, height = size
+        # Pipelines differ in what they take, so each gets the part of this that its signature names.
+        offered = {
+            **self.arguments,
+            **inputs,
+            "prompt": text,
+            "width": width,
+            "height": height,
+            "max_area": width * height,
+            "generator": torch.Generator().manual_seed(seed),  # on the CPU, so a seed means the same on any machine
+            "callback_on_step_end": on_step,
+        }
         accepted = inspect.signature(pipeline.__call__).parameters
         try:
             output = pipeline(**{name: value for name, value in offered.items() if name in accepted})

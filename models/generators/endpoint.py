@@ -19,17 +19,20 @@ _TIMEOUT = 300  # seconds
 
 class EndpointGenerator(Generator):
     def __init__(self, model: str) -> None:
-        self.name, self.model, self.client = f"openai:{model}", model, connect(_TIMEOUT)
+        self.name = f"openai:{model}"
+        self.model = model
+        self.client = connect(_TIMEOUT)
 
     def working_size(self, size: Size) -> Size:
+        """The size on offer whose aspect ratio is nearest."""
         return min(_SIZES, key=lambda offered: abs(math.log(offered[0] / offered[1] * size[1] / size[0])))
 
     def paint(self, request: PaintRequest, progress: Progress) -> Image.Image:
         mask = Image.new("RGBA", request.mask.size)
         mask.putalpha(ImageOps.invert(request.mask))  # the API paints what is transparent
         files: dict[str, Any] = {
-            name: (f"{name}.png", png_bytes(image), "image/png")
-            for name, image in (("image", request.crop), ("mask", mask))
+            "image": ("image.png", png_bytes(request.crop), "image/png"),
+            "mask": ("mask.png", png_bytes(mask), "image/png"),
         }
         return self._call(self.client.images.edit, request.text, request.crop.size, progress, **files)
 

@@ -13,6 +13,9 @@ from redmark.models.verdict import Box, Region, Size
 EMPTY = "empty background that continues its surroundings"
 _REMOVAL = re.compile(r"(?:remove|delete|erase|get rid|take (?:out|away))\b", re.IGNORECASE)
 _ABSENCE = re.compile(r"(?:no|nothing|without)\b", re.IGNORECASE)  # only for a deletion: a sign can say "No Entry"
+_RECOLOURING = re.compile(
+    r"(?:make|paint|colou?r) (?:the (?P<thing>\w+)|it) (?P<shade>(?:dark |light )?(?P<colour>\w+))", re.IGNORECASE
+)
 _COMMAND = re.compile(
     r"(?:(?:replace|swap) .+? (?:with|by|for)|(?:change|turn) .+? (?:into|to)|make it|add|draw|"
     r"insert|put|(?:it |there )?should be) ",
@@ -25,10 +28,11 @@ def wanted(error: Region) -> str:
     fix = error.fix.strip().rstrip(".")
     if _REMOVAL.match(fix) or (error.action == "delete" and _ABSENCE.match(fix)):
         return ""
-    made = re.fullmatch(r"(?:make|paint|colou?r) (?:the (\w+)|it) ((?:dark |light )?(\w+))", fix, re.IGNORECASE)
-    if made and made[3].lower() in COLOUR_WORDS:
-        return f"{made[2]} {made[1] or ''}".strip()
-    return fix[command.end() :] if (command := _COMMAND.match(fix)) else fix
+    recolouring = _RECOLOURING.fullmatch(fix)
+    if recolouring and recolouring["colour"].lower() in COLOUR_WORDS:  # "make the cup dark red" is "dark red cup"
+        return f"{recolouring['shade']} {recolouring['thing'] or ''}".strip()
+    command = _COMMAND.match(fix)
+    return fix[command.end() :] if command else fix
 
 
 def removes(error: Region) -> bool:
@@ -36,26 +40,30 @@ def removes(error: Region) -> bool:
 
 
 def _place(box: Box, size: Size) -> str:
+    """The box's cell in a 3 × 3 grid, in words."""
     column, row = (min(int(3 * centre / side), 2) for centre, side in zip(box.centre, size, strict=True))
     place = f"{('top', '', 'bottom')[row]} {('left', '', 'right')[column]}".strip()
     return f"at the {place}" if place else "in the middle"
 
 
+def _command(error: Region, size: Size, prompt: str) -> str:
+    place = _place(error.bbox, size)
+    goal = wanted(error)
+    if removes(error):
+        return f"Remove the object {place}, and fill in {goal or 'the background behind it'}."
+    if goal.lower().startswith(("make ", "paint ")):  # a command that is best left as it is
+        return f"{goal[0].upper()}{goal[1:]}, {place}."
+    if error.action == "add":
+        return f"Add {goal} {place}." if goal else f'Add what is missing {place}, to match "{prompt}".'
+    return f"Change the object {place} into {goal}." if goal else f'Correct what is {place}, to match "{prompt}".'
+
+
 def instruction(errors: Sequence[Region], size: Size, prompt: str, explanation: str) -> str:
     sentences = [] if errors else [f'Edit the image so that it shows "{prompt}".', explanation]
     for error in errors:
-        place, goal = _place(error.bbox, size), wanted(error)
-        if removes(error):
-            sentences.append(f"Remove the object {place}, and fill in {goal or 'the background behind it'}.")
-        elif goal.lower().startswith(("make ", "paint ")):  # a command that is best left as it is
-            sentences.append(f"{goal[0].upper()}{goal[1:]}, {place}.")
-        elif error.action == "add":
-            sentences.append(f"Add {goal} {place}." if goal else f'Add what is missing {place}, to match "{prompt}".')
-        else:
-            sentences.append(
-                f"Change the object {place} into {goal}." if goal else f'Correct what is {place}, to match "{prompt}".'
-            )
-        sentences.append(f"What is wrong now: {error.note.rstrip('.')}." if error.note else "")
+        sentences.append(_command(error, size, prompt))
+        if error.note:
+            sentences.append(f"What is wrong now: {error.note.rstrip('.')}.")
     return " ".join([*filter(None, sentences), "Keep everything else as it is."])
 
 

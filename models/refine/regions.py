@@ -1,4 +1,4 @@
-"""From error boxes to a crop, and from a patch back into the image. The work follows the box's size alone."""
+"""From error boxes to a crop, and from a patch back into the image. The cost grows with the box, not the image."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from PIL import Image
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Box, Region, Size
 
-MARGIN_SHARE, MARGIN_LIMITS = 0.05, (6, 32)  # of a box's longer side, and in pixels
+MARGIN_SHARE = 0.05  # of a box's longer side
+MARGIN_LIMITS = (6, 32)  # pixels
 _SMALLEST_WINDOW = 128  # pixels a side
 _RING = 8  # pixels around a region, where the patch's colours are compared with the image's
 
@@ -21,8 +22,12 @@ def merge(errors: Sequence[Region], size: Size) -> list[tuple[Box, list[Region]]
     """Regions that do not overlap, each with its errors. A region is its boxes and their margins."""
     groups: list[tuple[Box, list[Region]]] = []
     for error in errors:
-        region, members = error.bbox.grown(margin(error.bbox), size), [error]
-        while touching := [group for group in groups if group[0].overlap(region)]:
+        region = error.bbox.grown(margin(error.bbox), size)
+        members = [error]
+        while True:  # a region that has absorbed others is larger, and may reach more
+            touching = [group for group in groups if group[0].overlap(region)]
+            if not touching:
+                break
             groups = [group for group in groups if group not in touching]
             region = Box.around([region, *(other for other, _ in touching)])
             members = [member for _, others in touching for member in others] + members
@@ -39,7 +44,8 @@ def window_around(region: Box, context: float, size: Size) -> Box:
         start = min(max(int(low + high - length) // 2, 0), side - length)
         return start, start + length
 
-    (x1, x2), (y1, y2) = span(region.x1, region.x2, size[0]), span(region.y1, region.y2, size[1])
+    x1, x2 = span(region.x1, region.x2, size[0])
+    y1, y2 = span(region.y1, region.y2, size[1])
     return Box(x1, y1, x2, y2)
 
 
@@ -60,26 +66,28 @@ def crop(image: Image.Image, region: Box, window: Box, size: Size) -> tuple[Imag
 def fitted(patch: Image.Image, image: Image.Image, region: Box, window: Box) -> Image.Image:
     """A generator's output at the window's size. Black is what pipelines return on overflow or a safety flag."""
     patch = patch.convert("RGB").resize((int(window.width), int(window.height)), Image.Resampling.BICUBIC)
-    is_black = [np.asarray(part).max() <= 2 for part in (patch, image.crop(window.pixels))]
-    if is_black[0] and not (is_black[1] or _black_around(image, region, window)):
+    if _is_black(patch) and not _is_black(image.crop(window.pixels)) and not _black_around(image, region, window):
         raise RedmarkError("The generator returned an all-black patch.")
     return patch
+
+
+def _is_black(image: Image.Image) -> bool:
+    return bool(np.asarray(image).max() <= 2)
 
 
 def _black_around(image: Image.Image, region: Box, window: Box) -> bool:
     """Removing the only object from a black background rightly leaves nothing else."""
     surroundings = image.crop(window.pixels)
     surroundings.paste(0, region.shifted(-window.x1, -window.y1).pixels)
-    return region != window and bool(np.asarray(surroundings).max() <= 2)
+    return region != window and _is_black(surroundings)
 
 
 def paste(image: Image.Image, patch: Image.Image, region: Box, window: Box, feather: int) -> None:
     """Blend a window-sized patch into the image, in place. No pixel outside the region changes."""
-    nearby = Box.within(region.grown(_RING, image.size).shifted(-window.x1, -window.y1), patch.size) or Box.whole(
-        patch.size
-    )
-    new = np.asarray(patch.crop(nearby.pixels), np.float32)
-    nearby = nearby.shifted(window.x1, window.y1)
+    with_ring = region.grown(_RING, image.size).shifted(-window.x1, -window.y1)
+    in_patch = Box.within(with_ring, patch.size) or Box.whole(patch.size)
+    nearby = in_patch.shifted(window.x1, window.y1)  # the same box, in the image's pixels
+    new = np.asarray(patch.crop(in_patch.pixels), np.float32)
     old = np.asarray(image.crop(nearby.pixels), np.float32)
     x1, y1, x2, y2 = region.shifted(-nearby.x1, -nearby.y1).pixels
     inside = np.s_[y1:y2, x1:x2]
@@ -89,12 +97,19 @@ def paste(image: Image.Image, patch: Image.Image, region: Box, window: Box, feat
     ring[inside] = False
     cast = np.median(new[ring] - old[ring], axis=0) if ring.any() else 0
 
-    def ramp(low: float, high: float, side: int) -> np.ndarray:
-        """From 0 at a seam to 1 inside. The image's own edge is no seam."""
-        at = np.arange(low, high, dtype=np.float32) + 0.5
-        gaps = np.minimum(at - low if low > 0 else np.inf, high - at if high < side else np.full_like(at, np.inf))
-        return np.asarray(np.minimum(gaps / feather, 1))
-
-    opacity = np.outer(ramp(region.y1, region.y2, image.height), ramp(region.x1, region.x2, image.width))[..., None]
+    down = _ramp(region.y1, region.y2, image.height, feather)
+    across = _ramp(region.x1, region.x2, image.width, feather)
+    opacity = np.outer(down, across)[..., None]  # (height, width, 1)
     blended = old[inside] + opacity * (new[inside] - cast - old[inside])
     image.paste(Image.fromarray(np.round(blended).clip(0, 255).astype(np.uint8)), region.pixels[:2])
+
+
+def _ramp(low: float, high: float, side: int, feather: int) -> np.ndarray:
+    """Opacity along one axis: from 0 at a seam to 1 at `feather` pixels inside. The image's own edge is no seam."""
+    centres = np.arange(low, high, dtype=np.float32) + 0.5
+    to_seam = np.full_like(centres, np.inf)
+    if low > 0:
+        to_seam = np.minimum(to_seam, centres - low)
+    if high < side:
+        to_seam = np.minimum(to_seam, high - centres)
+    return np.asarray(np.minimum(to_seam / feather, 1))

@@ -1,6 +1,7 @@
 """Scenes of coloured shapes, for trying training with no data."""
 
 import random
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
@@ -14,41 +15,61 @@ _CELLS = 2  # a side; each shape has a cell to itself
 PLACES = ("Top left", "Bottom left", "Top right", "Bottom right")
 
 
+class _Figure(NamedTuple):
+    paint: str
+    shape: str
+
+    @property
+    def phrase(self) -> str:
+        return f"a {self.paint} {self.shape}"
+
+
 def draw_scene(draw: random.Random, side: int = 256) -> Sample:
-    """The prompt is chosen before the verdict, and no colour comes twice, so neither prompt nor picture tells alone."""
+    """Half the scenes have one wrong figure.
+
+    The prompt is chosen before the verdict, and no colour comes twice, so neither prompt nor picture gives it away.
+    """
     count = draw.randint(1, 3)
     *paints, spare_paint = draw.sample(PAINTS, count + 1)
-    asked = [(paint, draw.choice(SHAPES)) for paint in paints]
-    *others, last = (f"a {paint} {shape}" for paint, shape in asked)
+    asked = [_Figure(paint, draw.choice(SHAPES)) for paint in paints]
+    *others, last = (figure.phrase for figure in asked)
     prompt = f"{', '.join(others)} and {last}" if others else last
 
     cells = draw.sample(range(_CELLS**2), count)
     boxes = [_place(draw, cell, side) for cell in cells]
-    drawn, error = list(asked), None
+    drawn = list(asked)
+    error = None
     if draw.random() < 0.5:
         index = draw.randrange(count)
-        paint, shape = asked[index]
+        right = asked[index]
         label = draw.choice(("attribute", "wrong_object"))
-        drawn[index] = (
-            (spare_paint, shape)
-            if label == "attribute"
-            else (paint, draw.choice([other for other in SHAPES if other != shape]))
-        )
-        error = Region(bbox=boxes[index], label=label, action="modify", fix=f"a {paint} {shape}")
-
-    image = Image.new("RGB", (side, side), (grey := draw.randint(205, 245), grey, grey))
-    canvas = ImageDraw.Draw(image)
-    for (paint, shape), (x1, y1, x2, y2) in zip(drawn, boxes, strict=True):
-        right, bottom, colour = x2 - 1, y2 - 1, COLOURS[paint].rgb  # Pillow includes both ends
-        if shape == "triangle":
-            canvas.polygon([(x1, bottom), ((x1 + right) // 2, y1), (right, bottom)], colour)
+        if label == "attribute":
+            drawn[index] = _Figure(spare_paint, right.shape)
         else:
-            (canvas.ellipse if shape == "circle" else canvas.rectangle)((x1, y1, right, bottom), colour)
-    seen = (
-        f"{PLACES[cell]}: a {paint} {shape}, {'as asked' if (paint, shape) in asked else 'not asked for'}."
-        for cell, (paint, shape) in sorted(zip(cells, drawn, strict=True))
+            drawn[index] = _Figure(right.paint, draw.choice([shape for shape in SHAPES if shape != right.shape]))
+        error = Region(bbox=boxes[index], label=label, action="modify", fix=right.phrase)
+
+    grey = draw.randint(205, 245)
+    image = Image.new("RGB", (side, side), (grey, grey, grey))
+    canvas = ImageDraw.Draw(image)
+    for figure, box in zip(drawn, boxes, strict=True):
+        _paint(canvas, figure, box)
+    explanation = " ".join(
+        f"{PLACES[cell]}: {figure.phrase}, {'as asked' if figure in asked else 'not asked for'}."
+        for cell, figure in sorted(zip(cells, drawn, strict=True))
     )
-    return Sample(image, prompt, error, " ".join(seen))
+    return Sample(image, prompt, error, explanation)
+
+
+def _paint(canvas: ImageDraw.ImageDraw, figure: _Figure, box: Box) -> None:
+    left, top, right, bottom = box.x1, box.y1, box.x2 - 1, box.y2 - 1  # Pillow includes both ends
+    colour = COLOURS[figure.paint].rgb
+    if figure.shape == "triangle":
+        canvas.polygon([(left, bottom), ((left + right) // 2, top), (right, bottom)], colour)
+    elif figure.shape == "circle":
+        canvas.ellipse((left, top, right, bottom), colour)
+    else:
+        canvas.rectangle((left, top, right, bottom), colour)
 
 
 def _place(draw: random.Random, cell: int, side: int) -> Box:
