@@ -100,11 +100,8 @@ def export(
             selection=Matching(search),
             run=run,
         )
-    say(
-        manifest.model_dump(exclude_none=True) | {"out": str(out)},
-        f"{exporting.describe_export(manifest)} They are in {out}.",
-        as_json,
-    )
+    result = manifest.model_dump(exclude_none=True) | {"out": str(out)}
+    say(result, f"{exporting.describe_export(manifest)} They are in {out}.", as_json)
 
 
 @commands.command()
@@ -130,19 +127,16 @@ def backup(
     """Copy the workspace, even while people work in it."""
     from redmark.storage import upkeep
 
-    if not (target := destination or out):
+    target = destination or out
+    if not target:
         raise RedmarkError("Name a new folder for the backup.")
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.back_up(opened, target, progress)
-    lacking = (
-        f" {len(result.missing_images):,} images were missing: run redmark check." if result.missing_images else ""
-    )
-    say(
-        result,
-        f"Backed up {result.items:,} items and {result.annotations:,} annotations to {target}.{lacking}",
-        as_json,
-    )
-    raise typer.Exit(1 if lacking else 0)
+    text = f"Backed up {result.items:,} items and {result.annotations:,} annotations to {target}."
+    if result.missing_images:
+        text += f" {len(result.missing_images):,} images were missing: run redmark check."
+    say(result, text, as_json)
+    raise typer.Exit(1 if result.missing_images else 0)
 
 
 @commands.command()
@@ -166,14 +160,11 @@ def check(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> Non
 
     with open_workspace(workspace) as opened, watched() as progress:
         result = upkeep.check(opened, progress)
-    advice = "Importing an image's source again puts it back."
-    say(
-        result,
-        "\n".join([*result.problems, advice])
-        if result.problems
-        else f"All {result.images:,} images and the database are sound.",
-        as_json,
-    )
+    if result.problems:
+        text = "\n".join([*result.problems, "Importing an image's source again puts it back."])
+    else:
+        text = f"All {result.images:,} images and the database are sound."
+    say(result, text, as_json)
     raise typer.Exit(0 if result.ok else 1)
 
 

@@ -46,7 +46,7 @@ def synth(
 
 
 def _stop_on_signals(progress: Progress) -> None:
-    """While it trains, a signal ends the step and writes a checkpoint. So does the end of its parent studio."""
+    """In training, a first signal finishes the step and saves a checkpoint. So does the exit of a parent studio."""
 
     def stop(*_: object) -> None:
         if progress.stopping or not progress.stops_cleanly:
@@ -60,7 +60,8 @@ def _stop_on_signals(progress: Progress) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    if parent := os.environ.get("REDMARK_PARENT"):
+    parent = os.environ.get("REDMARK_PARENT")  # the process id of the studio that started this one
+    if parent:
         threading.Thread(target=watch_parent, args=(int(parent),), daemon=True).start()
 
 
@@ -102,16 +103,18 @@ def train(
     from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.workflows import training
 
+    # The options above reach the settings by their names. The method is the subcommand's name.
     settings = TrainingSettings.model_validate(context.params | {"method": context.info_name})
     with shared.open_workspace(workspace) as opened, shared.watched() as progress:
         _stop_on_signals(progress)
         result = training.train(opened, settings, options, out, progress)
-        if result is None:
+        if result is None:  # under `accelerate launch`, only the main process reports
             return
         text = (
             f"Trained on {result.trained_on:,} items, with {result.held_out:,} held out. Use it with --verifier {out}"
         )
-        if compare and (names := training.compare(opened, ModelHost(), out, progress)):
+        names = training.compare(opened, ModelHost(), out, progress) if compare else None
+        if names:
             before, after = names
             result.before = evaluate(opened, before)
             result.after = evaluate(opened, after, against=before)

@@ -17,11 +17,9 @@ Password = Annotated[
 def _password(given: str | None) -> str:
     if given is not None:
         return given
-    return (
-        str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-        if sys.stdin.isatty()
-        else sys.stdin.readline().rstrip("\r\n")
-    )
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n")
 
 
 @commands.command()
@@ -38,7 +36,9 @@ def add(
     from redmark.storage import accounts
 
     with open_workspace(workspace) as opened:
-        chosen = accounts.Role(role or ("annotator" if accounts.list_users(opened) else "admin"))
+        if role is None:
+            role = "annotator" if accounts.list_users(opened) else "admin"
+        chosen = accounts.Role(role)
         accounts.add_user(opened, name, _password(password), chosen)
     say({"name": name, "role": chosen}, f"Added {name} as {chosen}.", as_json)
 
@@ -50,11 +50,8 @@ def list_(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> Non
 
     with open_workspace(workspace) as opened:
         users = accounts.list_users(opened)
-    say(
-        {"users": [user._asdict() for user in users]},
-        "\n".join(f"{user.name}  {user.role}" for user in users) or "There are no accounts.",
-        as_json,
-    )
+    text = "\n".join(f"{user.name}  {user.role}" for user in users) or "There are no accounts."
+    say({"users": [user._asdict() for user in users]}, text, as_json)
 
 
 @commands.command("password")

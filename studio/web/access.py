@@ -15,7 +15,9 @@ from redmark.studio.web.demo import DemoWorkspaces, require_export_room, require
 
 LOCAL_NAME = "local"
 _FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed
-_TRIES, _TRIES_SECONDS = 10, 60
+_TRIES = 10  # wrong passwords for one name from one address
+_TRIES_SECONDS = 60  # within this long
+_MOST_REMEMBERED = 10_000  # tokens, or failed logins, so that neither can fill the memory
 
 
 class Forbidden(RedmarkError):
@@ -61,10 +63,11 @@ def is_loopback(host: str) -> bool:
 
 
 class Access:
-    """With no workspace, it is a demo."""
+    """Turns a login's token into a visitor. Given no workspace, it runs a demo, in which each visitor gets one."""
 
     def __init__(self, workspace: Workspace | None, bind: str, *, share: bool = False) -> None:
-        self.workspace, self.private = workspace, is_loopback(bind) and not share
+        self.workspace = workspace
+        self.private = is_loopback(bind) and not share  # only this machine can connect
         if workspace and not self.private and not accounts.list_users(workspace):
             opening = "A share link" if share else f"Listening on {bind}"
             raise RedmarkError(
@@ -72,12 +75,13 @@ class Access:
                 "`redmark user add NAME`, or use --demo."
             )
         self.demo = None if workspace else DemoWorkspaces()
-        self._known: dict[str, tuple[float, Visitor | None]] = {}
+        self._known: dict[str, tuple[float, Visitor | None]] = {}  # by token: when it was checked, and whose it is
+        # By name and address: the times of the latest wrong passwords.
         self._failures: defaultdict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=_TRIES))
         self._hashing = threading.Semaphore(2)  # each check takes 64 MB
 
     def cached(self, token: str) -> Visitor | None:
-        """Never waits, so the event loop can ask."""
+        """The visitor, if this token was checked a moment ago. It never blocks, so the event loop can call it."""
         checked_at, visitor = self._known.get(token, (0, None))
         return visitor if time.monotonic() - checked_at < _FRESH_SECONDS else None
 
@@ -93,19 +97,20 @@ class Access:
             visitor = Visitor(LOCAL_NAME, Role.ADMIN, self.workspace)
         else:
             return None
-        if len(self._known) > 10_000:
+        if len(self._known) > _MOST_REMEMBERED:
             self._known.clear()
         self._known[token] = (time.monotonic(), visitor)
         return visitor
 
     def log_in(self, name: str, password: str, address: str) -> str:
-        if len(self._failures) > 10_000:
+        if len(self._failures) > _MOST_REMEMBERED:
             self._failures.clear()
         with self._hashing:
             failures = self._failures[name[:64], address]
             if len(failures) == _TRIES and time.monotonic() - failures[0] < _TRIES_SECONDS:
                 raise Forbidden("Too many wrong tries. Wait a minute.")
-            if token := self.workspace and accounts.log_in(self.workspace, name, password):
+            token = accounts.log_in(self.workspace, name, password) if self.workspace else None
+            if token:
                 return token
             failures.append(time.monotonic())
         raise Forbidden("The name or the password is wrong.")
@@ -116,5 +121,7 @@ class Access:
         self._known.pop(token, None)
 
     def close(self) -> None:
-        if held := self.workspace or self.demo:
-            held.close()
+        if self.workspace:
+            self.workspace.close()
+        if self.demo:
+            self.demo.close()

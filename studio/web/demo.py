@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError
 from redmark.storage import library
@@ -29,14 +30,24 @@ MAX_GRADIO_CALLS = 200  # for one visitor, in a minute
 _CROWDED_IDLE_SECONDS = 300  # when every place is taken, one this idle is given away
 
 
+class _Visit(NamedTuple):
+    workspace: Workspace
+    last_seen: float  # by time.monotonic()
+
+
+class _Charge(NamedTuple):
+    at: float  # by time.monotonic()
+    size: int  # bytes
+
+
 class DemoWorkspaces:
     def __init__(self) -> None:
         self._root = tempfile.TemporaryDirectory(prefix="redmark-demo-", ignore_cleanup_errors=True)
         self._seed = Path(self._root.name, "seed")
         with Workspace(self._seed) as seed:
             import_examples(seed)
-        self._visits: dict[str, tuple[Workspace, float]] = {}
-        self._spent: defaultdict[Workspace, list[tuple[float, int]]] = defaultdict(list)  # when, and the bytes
+        self._visits: dict[str, _Visit] = {}  # by token
+        self._spent: defaultdict[Workspace, list[_Charge]] = defaultdict(list)
         self._lock = threading.Lock()
         self.on_expiry: list[Callable[[Workspace], None]] = []
 
@@ -45,8 +56,8 @@ class DemoWorkspaces:
             self._expire(IDLE_SECONDS)
             if token not in self._visits:
                 return None
-            workspace = self._visits[token][0]
-            self._visits[token] = (workspace, time.monotonic())
+            workspace = self._visits[token].workspace
+            self._visits[token] = _Visit(workspace, time.monotonic())
             return workspace
 
     def admit(self) -> str:
@@ -62,23 +73,24 @@ class DemoWorkspaces:
             workspace = Workspace(folder)
             workspace.id = workspace.configure(id=secrets.token_hex(16)).id
             workspace.images.max_pixels = MAX_PIXELS
-            self._visits[token] = (workspace, time.monotonic())
+            self._visits[token] = _Visit(workspace, time.monotonic())
             return token
 
     def charge(self, workspace: Workspace, size: int) -> None:
         """For one request to Gradio, or one file that it sends back."""
         now = time.monotonic()
-        recent = [entry for entry in self._spent[workspace] if now - entry[0] < 2 * CACHE_SECONDS]
-        if (
-            size + sum(spent for _, spent in recent) > MAX_GRADIO_BYTES
-            or sum(now - at < 60 for at, _ in recent) >= MAX_GRADIO_CALLS
-        ):
+        recent = [charge for charge in self._spent[workspace] if now - charge.at < 2 * CACHE_SECONDS]
+        cached_bytes = sum(charge.size for charge in recent)
+        calls_this_minute = sum(now - charge.at < 60 for charge in recent)
+        if cached_bytes + size > MAX_GRADIO_BYTES or calls_this_minute >= MAX_GRADIO_CALLS:
             raise RedmarkError("That is more than the demo takes from one visitor at a time. Wait a few minutes.")
-        self._spent[workspace] = [*recent, (now, size)]
+        self._spent[workspace] = [*recent, _Charge(now, size)]
 
     def _expire(self, idle_seconds: float) -> None:
-        for token in [token for token, (_, seen) in self._visits.items() if time.monotonic() - seen > idle_seconds]:
-            workspace, _ = self._visits.pop(token)
+        now = time.monotonic()
+        idle = [token for token, visit in self._visits.items() if now - visit.last_seen > idle_seconds]
+        for token in idle:
+            workspace = self._visits.pop(token).workspace
             self._spent.pop(workspace, None)
             for forget in self.on_expiry:
                 forget(workspace)
@@ -87,7 +99,7 @@ class DemoWorkspaces:
 
     def close(self) -> None:
         with self._lock:
-            self._expire(-1)
+            self._expire(idle_seconds=-1)  # everybody
         self._root.cleanup()
 
 

@@ -9,7 +9,7 @@ from redmark.models.errors import RedmarkError
 from redmark.storage.accounts import LOGIN_SECONDS, Role
 from redmark.storage.database import DatabaseUnavailable
 from redmark.studio.runtime.rendering import render
-from redmark.studio.web.access import Access, Forbidden, is_loopback
+from redmark.studio.web.access import Access, Forbidden, Visitor, is_loopback
 
 _OPEN = ("/redmark/assets/", "/gradio_api/startup-events")  # Gradio calls the last itself as it starts
 # All that an annotator's page needs of Gradio's own API. Each event then checks the role for itself.
@@ -19,7 +19,8 @@ _MAX_LOGIN_BYTES = 4096
 
 class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
+        self.app = app
+        self.access = access
         # Cookies ignore ports, so two studios on one machine need two names.
         self.cookie = f"redmark-{access.workspace.id[:8] if access.workspace else 'demo'}"
 
@@ -49,50 +50,41 @@ class Gate:
 
     async def _screen(self, request: Request, path: str) -> Response | None:
         """None lets the request in, with its visitor in the scope."""
-        access, headers = self.access, request.headers
-        is_visit = request.method in ("GET", "HEAD") and headers.get("sec-fetch-mode", "navigate") == "navigate"
-        if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_visit:
-            raise Forbidden("Other sites cannot call the studio.")
+        _refuse_other_sites(request)
         token = request.cookies.get(self.cookie, "")
         if path == "/login":
-            return await self._log_in(request)
+            if request.method == "POST":
+                return await self._log_in(request)
+            return await self._login_page(token)
         if path == "/logout" and request.method == "POST":
-            await run_in_threadpool(access.log_out, token)
+            await run_in_threadpool(self.access.log_out, token)
             return RedirectResponse("login", 303)
 
-        visitor = access.cached(token) or await run_in_threadpool(access.visitor, token)
+        visitor = self.access.cached(token) or await run_in_threadpool(self.access.visitor, token)
         if visitor is None:
-            return (
-                RedirectResponse("login", 303)
-                if path == "/"
-                else JSONResponse({"error": "You are logged out: reload the page."}, 401)
-            )
-        # Another site can point a name of its own at 127.0.0.1.
-        if not (visitor.logged_in or visitor.demo or is_loopback(request.url.hostname or "")):
-            raise Forbidden(
-                "With no accounts, the studio answers only at localhost. To reach it by another "
-                "name, run `redmark user add NAME`."
-            )
-        if (
-            visitor.role is Role.ANNOTATOR
-            and path.startswith(("/gradio_api/", "/monitoring"))
-            and not path.startswith(_FOR_ANNOTATORS)
-        ):
-            raise Forbidden("That needs the reviewer role.")
-        if access.demo and request.method == "POST" and not path.startswith("/redmark/"):
-            if "transfer-encoding" in headers:
-                raise Forbidden("A request to the demo must state its length.")
-            access.demo.charge(visitor.workspace, int(headers.get("content-length", 0)))
+            if path == "/":
+                return RedirectResponse("login", 303)
+            return JSONResponse({"error": "You are logged out: reload the page."}, 401)
+        _refuse_other_host_names(request, visitor)
+        _keep_annotators_from_gradio(path, visitor)
+        self._charge_demo(request, path, visitor)
         request.scope["visitor"] = visitor
         return None
 
+    def _charge_demo(self, request: Request, path: str, visitor: Visitor) -> None:
+        """Counts what a demo's visitor posts to Gradio against their allowance."""
+        if not self.access.demo or request.method != "POST" or path.startswith("/redmark/"):
+            return
+        if "transfer-encoding" in request.headers:
+            raise Forbidden("A request to the demo must state its length.")
+        self.access.demo.charge(visitor.workspace, int(request.headers.get("content-length", 0)))
+
+    async def _login_page(self, token: str) -> Response:
+        if await run_in_threadpool(self.access.visitor, token):
+            return RedirectResponse("./", 303)
+        return HTMLResponse(render("login.html", demo=bool(self.access.demo)))
+
     async def _log_in(self, request: Request) -> Response:
-        from_browser = "text/html" in request.headers.get("accept", "")
-        if request.method != "POST":
-            visitor = await run_in_threadpool(self.access.visitor, request.cookies.get(self.cookie, ""))
-            if visitor:
-                return RedirectResponse("./", 303)
-            return HTMLResponse(render("login.html", demo=bool(self.access.demo)))
         if not 0 <= int(request.headers.get("content-length", -1)) <= _MAX_LOGIN_BYTES:
             raise Forbidden("That is not a login.")
         form = await request.form()
@@ -100,21 +92,46 @@ class Gate:
             if self.access.demo:
                 token = await run_in_threadpool(self.access.demo.admit)
             else:
+                name = str(form.get("username", "")).strip()
+                password = str(form.get("password", ""))
                 address = request.client.host if request.client else ""
-                token = await run_in_threadpool(
-                    self.access.log_in, str(form.get("username", "")).strip(), str(form.get("password", "")), address
-                )
+                token = await run_in_threadpool(self.access.log_in, name, password, address)
         except DatabaseUnavailable:
             raise
         except RedmarkError as error:
             return HTMLResponse(render("login.html", demo=bool(self.access.demo), problem=str(error)), 401)
-        reply: Response = (
-            RedirectResponse("./", 303) if from_browser else JSONResponse({"success": True})
-        )  # as gradio_client expects
+        return self._logged_in(request, token)
+
+    def _logged_in(self, request: Request, token: str) -> Response:
+        """The reply that sets the cookie: a redirect for a browser, and the JSON that gradio_client expects."""
+        from_browser = "text/html" in request.headers.get("accept", "")
+        reply = RedirectResponse("./", 303) if from_browser else JSONResponse({"success": True})
         secure = request.headers.get("x-forwarded-proto", request.url.scheme) == "https"
         # Inside a Space's frame the cookie counts as a third party's.
         framing = "Secure; SameSite=None; Partitioned" if secure else "SameSite=Lax"
-        reply.headers.append(
-            "set-cookie", f"{self.cookie}={token}; Path=/; Max-Age={LOGIN_SECONDS}; HttpOnly; {framing}"
-        )
+        cookie = f"{self.cookie}={token}; Path=/; Max-Age={LOGIN_SECONDS}; HttpOnly; {framing}"
+        reply.headers.append("set-cookie", cookie)
         return reply
+
+
+def _refuse_other_sites(request: Request) -> None:
+    """Another site may link to the studio, but not send requests to it with a visitor's cookie."""
+    headers = request.headers
+    is_visit = request.method in ("GET", "HEAD") and headers.get("sec-fetch-mode", "navigate") == "navigate"
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_visit:
+        raise Forbidden("Other sites cannot call the studio.")
+
+
+def _refuse_other_host_names(request: Request, visitor: Visitor) -> None:
+    """Another site can point a name of its own at 127.0.0.1, and so reach a studio that needs no login."""
+    if not (visitor.logged_in or visitor.demo or is_loopback(request.url.hostname or "")):
+        raise Forbidden(
+            "With no accounts, the studio answers only at localhost. To reach it by another "
+            "name, run `redmark user add NAME`."
+        )
+
+
+def _keep_annotators_from_gradio(path: str, visitor: Visitor) -> None:
+    is_gradio = path.startswith(("/gradio_api/", "/monitoring"))
+    if visitor.role is Role.ANNOTATOR and is_gradio and not path.startswith(_FOR_ANNOTATORS):
+        raise Forbidden("That needs the reviewer role.")

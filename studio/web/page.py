@@ -16,12 +16,15 @@ _CACHE_SECONDS = 3600  # Gradio keeps uploads this long
 
 
 def _only(module: str) -> Callable[[Studio, Any], None]:
+    """Builds a tab that is nothing but one of the modules in assets/js."""
+
     def build(studio: Studio, tab: Any) -> None:
         Widget(module)
 
     return build
 
 
+# Each tab's name, the least role that sees it, and what builds it.
 TABS: dict[str, tuple[Role, Callable[[Studio, Any], None]]] = {
     "Annotate": (Role.ANNOTATOR, _only("tabs/desk")),
     "Review": (Role.REVIEWER, _only("tabs/review")),
@@ -60,8 +63,9 @@ def build_page(studio: Studio) -> gr.Blocks:
                     build(studio, tab)
         http_api.build(studio)
         if studio.zero_gpu:
-            claims = Widget("lib/gpu").change
-            on(claims, Role.REVIEWER, studio.run_parked, trigger_mode="multiple", concurrency_limit=demo.MAX_JOBS)
+            # A job that needs the GPU waits for this event, and runs inside it: see zero_gpu.py.
+            gpu_event = Widget("lib/gpu").change
+            on(gpu_event, Role.REVIEWER, studio.run_parked, trigger_mode="multiple", concurrency_limit=demo.MAX_JOBS)
     if studio.access.demo:
         for block in page.blocks.values():
             _refuse_urls(block)

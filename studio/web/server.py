@@ -31,6 +31,22 @@ class _Assets(StaticFiles):
         return response
 
 
+def _theme() -> Any:
+    base = gr.themes.Base(
+        primary_hue="red", neutral_hue="zinc", font=_SYSTEM_FONTS, font_mono=["ui-monospace", "monospace"]
+    )
+    return base.set(
+        body_text_color_subdued="*neutral_500",
+        button_primary_background_fill="*primary_600",
+        button_large_text_size="*text_md",
+    )
+
+
+def _stylesheet_links() -> str:
+    sheets = sorted((ASSETS / "css").iterdir())
+    return "".join(f'<link rel="stylesheet" href="redmark/assets/css/{sheet.name}">' for sheet in sheets)
+
+
 def launch(
     studio: Studio, host: str, port: int | None, *, share: bool = False, open_browser: bool = False
 ) -> gr.Blocks:
@@ -53,17 +69,8 @@ def launch(
             footer_links=[],
             max_file_size=demo.MAX_UPLOAD_BYTES if studio.access.demo else MAX_UPLOAD_BYTES,
             blocked_paths=[str(studio.access.workspace.folder)] if studio.access.workspace else [],
-            theme=gr.themes.Base(
-                primary_hue="red", neutral_hue="zinc", font=_SYSTEM_FONTS, font_mono=["ui-monospace", "monospace"]
-            ).set(
-                body_text_color_subdued="*neutral_500",
-                button_primary_background_fill="*primary_600",
-                button_large_text_size="*text_md",
-            ),
-            head="".join(
-                f'<link rel="stylesheet" href="redmark/assets/css/{sheet.name}">'
-                for sheet in sorted((ASSETS / "css").iterdir())
-            ),
+            theme=_theme(),
+            head=_stylesheet_links(),
             favicon_path=ASSETS / "icon.svg",
             app_kwargs={
                 "middleware": [Middleware(Gate, studio.access)],

@@ -1,7 +1,7 @@
 """ZeroGPU: a Space borrows a GPU for one call at a time, against the quota of the visitor who asked.
 
 Its rules: models go to CUDA on the main thread before the launch, a call runs in a forked worker, and only a queued
-Gradio event tells it whose quota to charge. So the page claims each job that needs a model with such an event.
+Gradio event tells it whose quota to charge. So a job that needs a model waits for the page to send such an event.
 """
 
 import os
@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import spaces
 from gradio.context import LocalContext
@@ -26,13 +26,18 @@ from redmark.studio.web.access import Visitor
 
 T = TypeVar("T")
 _CALL_SECONDS = 30  # refused unless this much quota is left; only the time used is charged
-_RETRY_SECONDS = 600
+_RETRY_SECONDS = 600  # a visitor who was refused the GPU stays on the CPU models this long
 
 
 class NoGpu(ModelUnavailable):
     def __init__(self, cause: str = "") -> None:
         super().__init__("That model needs the GPU, which cannot be had now. Try later, or start a new run on the CPU.")
         self.cause = cause
+
+
+class _Refusal(NamedTuple):
+    at: float  # by time.monotonic()
+    cause: str
 
 
 class _EventHost(ModelHost):
@@ -53,13 +58,15 @@ class ZeroGpu:
         default = hardware.pair_for(hardware.gpu_gib())
         on_cpu = hardware.pair_for(0)
         pair = hardware.ModelPair(verifier or default.verifier, generator or default.generator)
+        # Without the GPU, a model behind a server still works, and any other gives way to a small one.
         spare = hardware.ModelPair(
-            *(spec if spec.startswith(ENDPOINT_PREFIX) else small for spec, small in zip(pair, on_cpu, strict=True))
+            pair.verifier if pair.verifier.startswith(ENDPOINT_PREFIX) else on_cpu.verifier,
+            pair.generator if pair.generator.startswith(ENDPOINT_PREFIX) else on_cpu.generator,
         )
         self._host = _EventHost(*pair, options)
         self.cpu_host = ModelHost(*spare, options, gives_way=True)
-        self._refused: dict[tuple[str, str], tuple[float, str]] = {}  # when and why, by workspace and person
-        self._methods: dict[str, Callable[..., Any]] = {}
+        self._refused: dict[tuple[str, str], _Refusal] = {}  # by workspace and person
+        self._methods: dict[str, Callable[..., Any]] = {}  # the models' own methods, which the worker calls
         self._in_worker = spaces.GPU(duration=_CALL_SECONDS)(self._attempt)
         if pair.verifier != spare.verifier:
             self._host.verifier(Progress())
@@ -84,7 +91,7 @@ class ZeroGpu:
     def _borrow(self, name: str, *arguments: Any) -> Any:
         *given, progress = arguments
         progress.check()
-        if LocalContext.request.get(None) is None:
+        if LocalContext.request.get(None) is None:  # outside a Gradio event, there is no quota to charge
             raise NoGpu
         try:
             result = self._in_worker(name, *given)
@@ -97,8 +104,17 @@ class ZeroGpu:
 
     def refusal(self, visitor: Visitor) -> str:
         """Why this visitor is on the CPU models for now, if they are."""
-        at, cause = self._refused.get((visitor.workspace.id, visitor.name), (0, ""))
-        return cause if time.monotonic() - at < _RETRY_SECONDS else ""
+        refusal = self._refused.get((visitor.workspace.id, visitor.name))
+        if refusal and time.monotonic() - refusal.at < _RETRY_SECONDS:
+            return refusal.cause
+        return ""
+
+    def _note_refusal(self, visitor: Visitor, cause: str) -> None:
+        """Also forgets old refusals. It works on a copy, because other threads use the table meanwhile."""
+        now = time.monotonic()
+        recent = {who: refusal for who, refusal in self._refused.copy().items() if now - refusal.at < _RETRY_SECONDS}
+        recent[visitor.workspace.id, visitor.name] = _Refusal(now, cause)
+        self._refused = recent
 
     def host_for(self, visitor: Visitor) -> ModelHost:
         return self.cpu_host if self.refusal(visitor) else self._host
@@ -110,8 +126,6 @@ class ZeroGpu:
         except NoGpu as error:
             if not error.cause:
                 raise
-            now = time.monotonic()
-            recent = {key: entry for key, entry in self._refused.copy().items() if now - entry[0] < _RETRY_SECONDS}
-            self._refused = recent | {(visitor.workspace.id, visitor.name): (now, error.cause)}
+            self._note_refusal(visitor, error.cause)
             progress.stopping = False  # set by a run as it winds down
             work(self.cpu_host)

@@ -33,7 +33,14 @@ def _form(columns: str, encoding: str, typed: list[list[str]], prompt: str) -> R
     )
 
 
+def _file_named_in(problem: str) -> str:
+    """A problem opens with its place, as in "cat.png: ..." or "photos.zip, cat.png: ..."."""
+    place = problem.split(": ")[0]
+    return place.rpartition(".zip, ")[2]
+
+
 def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: str) -> tuple[str, Any, Any]:
+    """The report, whether to ask for missing prompts, and a row to type in for each image that has none."""
     if not files:
         return "", gr.Column(visible=False), []
     with tempfile.TemporaryDirectory(prefix="redmark-") as folder:
@@ -41,7 +48,8 @@ def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: s
             report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
         except RedmarkError as error:
             return table(problems=[str(error)]), gr.Column(visible=False), []
-    problems = [line for line in report.problems if line.split(": ")[0].rpartition(".zip, ")[2] not in unprompted]
+    # A missing prompt is asked for below, so it is not also shown as a problem.
+    problems = [problem for problem in report.problems if _file_named_in(problem) not in unprompted]
     shown = table([vars(row) for row in report.rows], "How the first rows are read", report.notes[:5], problems[:5])
     return shown, gr.Column(visible=bool(unprompted)), [[name, ""] for name in unprompted]
 
@@ -55,7 +63,8 @@ def summary(visitor: Visitor) -> str:
     return table(notes=[f"This workspace has {counts}"])
 
 
-def _import_column(studio: Studio) -> Any:
+def _import_column(studio: Studio) -> Widget:
+    """Returns the import job's widget, whose `change` event tells that the items may have changed."""
     gr.Markdown("### Import")
     files = gr.File(
         label="Images with their .txt files, a zip, a table, items.jsonl, Label Studio or COCO",
@@ -136,10 +145,12 @@ def _export_column(studio: Studio) -> None:
     button = gr.Button("Export", variant="primary")
     Widget("lib/job", {"name": "export", "download": True})
 
-    def start(visitor: Visitor, chosen: str, spec: str, boxes: str, share: float, words: str, run_name: str) -> None:
-        visitor.require(Role.ADMIN, in_demo=not spec.strip())
+    def start(
+        visitor: Visitor, chosen: str, spec: str, convention_name: str, share: float, words: str, run_name: str
+    ) -> None:
+        visitor.require(Role.ADMIN, in_demo=not spec.strip())  # a demo's visitor may not name a model
         visitor.require_export_room(chosen)
-        options = VerifierOptions(convention=None if boxes == _FROM_MODEL else boxes)
+        options = VerifierOptions(convention=None if convention_name == _FROM_MODEL else convention_name)
 
         def work(job: Job) -> None:
             folder = job.folder / f"redmark-{chosen}"
@@ -166,13 +177,13 @@ def _upkeep(studio: Studio, counts: Any) -> None:
     with gr.Accordion("Archive and check", open=False):
         search = gr.Textbox(label="Items", placeholder="An id, words of the prompt, key=value or #tag")
         with gr.Row():
-            buttons = {True: gr.Button("Archive", min_width=100), False: gr.Button("Bring back", min_width=100)}
+            archive_button = gr.Button("Archive", min_width=100)
+            bring_back_button = gr.Button("Bring back", min_width=100)
             check_button = gr.Button("Check the images", min_width=100)
         Widget("lib/job", {"name": "check"})
 
-    for archived, button in buttons.items():
-
-        def archive(visitor: Visitor, words: str, archived: bool = archived) -> str:
+    def archive_on_click(button: Any, *, archived: bool) -> None:
+        def archive(visitor: Visitor, words: str) -> str:
             count = upkeep.archive_items(visitor.workspace, [], words, archived=archived)
             notify(f"{'Archived' if archived else 'Brought back'} {count:,} items.")
             return summary(visitor)
@@ -187,6 +198,8 @@ def _upkeep(studio: Studio, counts: Any) -> None:
 
         studio.start_job(visitor, visitor.team_job("check"), work)
 
+    archive_on_click(archive_button, archived=True)
+    archive_on_click(bring_back_button, archived=False)
     then_watch(on(check_button.click, Role.ADMIN, check), "check")
 
 

@@ -47,25 +47,13 @@ def on(
         visitor: Visitor = request.request.scope["visitor"]
         try:
             visitor.require(role, in_demo=in_demo)
-            # Gradio gives None for a text box that was never touched.
-            return handle(
-                visitor,
-                *(
-                    value or "" if isinstance(part, gr.Textbox) else value
-                    for part, value in zip(inputs, values, strict=True)
-                ),
-            )
+            return handle(visitor, *_with_empty_texts(inputs, values))
         except (RedmarkError, ValidationError, OSError) as error:
             raise gr.Error(html.escape(describe(error)), print_exception=False) from error
 
-    vars(guarded)["role"] = role
+    vars(guarded)["role"] = role  # so that a test can check that every event has one
     if names:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        parameters = [
-            inspect.Parameter("request", kind, annotation=gr.Request),
-            *(inspect.Parameter(name, kind) for name in names),
-        ]
-        vars(guarded)["__signature__"] = inspect.Signature(parameters)
+        vars(guarded)["__signature__"] = _signature(names)
     defaults = {
         "api_visibility": "private",
         "api_name": handle.__name__.strip("<>"),
@@ -73,6 +61,21 @@ def on(
         "concurrency_limit": 8,
     }
     return trigger(guarded, list(inputs), list(outputs), **defaults | options)
+
+
+def _with_empty_texts(inputs: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """Gradio gives None for a text box that was never touched. Handlers get an empty string."""
+    return [
+        "" if isinstance(component, gr.Textbox) and not value else value
+        for component, value in zip(inputs, values, strict=True)
+    ]
+
+
+def _signature(names: Sequence[str]) -> inspect.Signature:
+    """Gradio reads the names of an event's arguments from its function's signature."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    request = inspect.Parameter("request", kind, annotation=gr.Request)
+    return inspect.Signature([request, *(inspect.Parameter(name, kind) for name in names)])
 
 
 def then_watch(event: Any, job: str) -> None:

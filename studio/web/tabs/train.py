@@ -1,7 +1,8 @@
 """The Train tab."""
 
 import re
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 import gradio as gr
 
@@ -15,7 +16,42 @@ from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.parts import Widget, on, then_watch
 from redmark.studio.workflows import synthesis, training_process
 
-_METHODS = [("Draw shapes", "shapes"), ("Falsify prompts", "prompt"), ("Edit images", "image")]
+_RUN_NAME = re.compile(r"\w[\w.-]{0,99}")  # it becomes a folder's name
+_SYNTH_METHODS = [("Draw shapes", "shapes"), ("Falsify prompts", "prompt"), ("Edit images", "image")]
+
+
+class _TrainingForm(NamedTuple):
+    """The form's values. A number box that was cleared gives None."""
+
+    method: str
+    model: str
+    name: str
+    full: bool
+    objective: str
+    box_reward: str
+    epochs: float | None
+    steps: int | None
+    val: float | None
+    learning_rate: float | None
+
+    def arguments(self, checkpoints: Path) -> list[str]:
+        """For `redmark train`. The model may be the name of an earlier result in `checkpoints`."""
+        model = self.model.strip()
+        earlier = checkpoints / model
+        arguments = [self.method, f"--model={earlier if earlier.is_dir() else model}"]
+        # A 0 asks for the default, except that it is a real choice for the share held out.
+        if self.epochs:
+            arguments.append(f"--epochs={self.epochs}")
+        if self.steps:
+            arguments.append(f"--steps={self.steps}")
+        arguments.append(f"--val={self.val or 0}")
+        if self.learning_rate:
+            arguments.append(f"--learning-rate={self.learning_rate}")
+        if self.full:
+            arguments.append("--full")
+        if self.method == "rl":
+            arguments += [f"--objective={self.objective}", f"--box-reward={self.box_reward}"]
+        return arguments
 
 
 def build(studio: Studio, tab: Any) -> None:
@@ -26,75 +62,77 @@ def build(studio: Studio, tab: Any) -> None:
         return
     with gr.Row():
         with gr.Column(scale=2):
-            method = gr.Radio(
-                [("SFT", "sft"), ("RL", "rl")], value="sft", label="Method", info="SFT first, then RL from its result."
-            )
-            with gr.Row():
-                model = gr.Textbox(
-                    label="Start from",
-                    placeholder="A Hub id, a folder or an earlier name",
-                    min_width=200,
-                    elem_id="train-model",
-                )
-                name = gr.Textbox(
-                    label="Name", placeholder="The same name resumes", min_width=140, elem_id="train-name"
-                )
-            with gr.Row():
-                epochs = gr.Number(1, label="Epochs", min_width=90)
-                steps = gr.Number(0, label="Or steps", precision=0, min_width=90)
-                val = gr.Number(0.1, label="Held out", step=0.05, min_width=90)
-            with gr.Accordion("More settings", open=False):
-                rate = gr.Number(0, label="Learning rate", info="0 takes the usual one.")
-                full = gr.Checkbox(label="Train every weight, not a LoRA adapter")
-                objective = gr.Radio(list(get_args(Objective)), value="decoupled", label="RL objective")
-                box_reward = gr.Radio(list(get_args(BoxReward)), value="gate", label="Box reward")
-            start_button = gr.Button("Start training", variant="primary")
-            with gr.Accordion("Make synthetic data", open=False):
-                source = gr.Radio(
-                    _METHODS,
-                    value="shapes",
-                    label="Source",
-                    info="The last two start from items annotated as matching.",
-                )
-                count = gr.Number(200, label="Items", precision=0, minimum=1, maximum=100_000)
-                seed = gr.Number(0, label="Seed", precision=0, minimum=0)
-                for_review = gr.Checkbox(label="Send them to the queue, for a person to check")
-                make_button = gr.Button("Make items")
-                Widget("lib/job", {"name": "synth"})
+            _training_form(studio)
+            _synthesis_form(studio)
         with gr.Column(scale=3):
             Widget("tabs/training")
 
-    def start(
-        visitor: Visitor, chosen: str, spec: str, called: str, whole: bool, goal: str, reward: str, *numbers: float
-    ) -> None:
-        if not (spec.strip() and re.fullmatch(r"\w[\w.-]{0,99}", called.strip())):
+
+def _training_form(studio: Studio) -> None:
+    method = gr.Radio(
+        [("SFT", "sft"), ("RL", "rl")], value="sft", label="Method", info="SFT first, then RL from its result."
+    )
+    with gr.Row():
+        model = gr.Textbox(
+            label="Start from",
+            placeholder="A Hub id, a folder or an earlier name",
+            min_width=200,
+            elem_id="train-model",
+        )
+        name = gr.Textbox(label="Name", placeholder="The same name resumes", min_width=140, elem_id="train-name")
+    with gr.Row():
+        epochs = gr.Number(1, label="Epochs", min_width=90)
+        steps = gr.Number(0, label="Or steps", precision=0, min_width=90)
+        val = gr.Number(0.1, label="Held out", step=0.05, min_width=90)
+    with gr.Accordion("More settings", open=False):
+        rate = gr.Number(0, label="Learning rate", info="0 takes the usual one.")
+        full = gr.Checkbox(label="Train every weight, not a LoRA adapter")
+        objective = gr.Radio(list(get_args(Objective)), value="decoupled", label="RL objective")
+        box_reward = gr.Radio(list(get_args(BoxReward)), value="gate", label="Box reward")
+    button = gr.Button("Start training", variant="primary")
+
+    def start(visitor: Visitor, *values: Any) -> None:
+        form = _TrainingForm(*values)
+        run_name = form.name.strip()
+        if not (form.model.strip() and _RUN_NAME.fullmatch(run_name)):
             raise RedmarkError("Give a model to start from, and a name of letters, digits and dashes.")
-        folder = visitor.workspace.folder / "checkpoints"
-        earlier = folder / spec.strip()
-        arguments = [chosen, f"--model={earlier if earlier.is_dir() else spec.strip()}"]
-        for flag, value in zip(("epochs", "steps", "val", "learning-rate"), numbers, strict=True):
-            if value or flag == "val":  # elsewhere, 0 asks for the default
-                arguments.append(f"--{flag}={value or 0}")
-        if whole:
-            arguments.append("--full")
-        if chosen == "rl":
-            arguments += [f"--objective={goal}", f"--box-reward={reward}"]
+        checkpoints = visitor.workspace.folder / "checkpoints"
+        arguments = form.arguments(checkpoints)
 
         def work(job: Job) -> None:
-            if len(studio.jobs.running()) > 1:
+            if len(studio.jobs.running()) > 1:  # this job is one of them
                 raise RedmarkError("Another job is running: wait for it, or stop it, before training.")
-            training_process.run(studio.host, visitor.workspace, arguments, folder / called.strip(), job)
+            training_process.run(studio.host, visitor.workspace, arguments, checkpoints / run_name, job)
 
         studio.start_job(visitor, visitor.team_job("train"), work)
 
-    def make(visitor: Visitor, chosen: synthesis.SynthMethod, how_many: int, number: int, check: bool) -> None:
+    inputs = [method, model, name, full, objective, box_reward, epochs, steps, val, rate]  # in _TrainingForm's order
+    then_watch(on(button.click, Role.ADMIN, start, inputs, in_demo=False), "train")
+
+
+def _synthesis_form(studio: Studio) -> None:
+    with gr.Accordion("Make synthetic data", open=False):
+        inputs = [
+            gr.Radio(
+                _SYNTH_METHODS,
+                value="shapes",
+                label="Source",
+                info="The last two start from items annotated as matching.",
+            ),
+            gr.Number(200, label="Items", precision=0, minimum=1, maximum=100_000),
+            gr.Number(0, label="Seed", precision=0, minimum=0),
+            gr.Checkbox(label="Send them to the queue, for a person to check"),
+        ]
+        button = gr.Button("Make items")
+        Widget("lib/job", {"name": "synth"})
+
+    def make(visitor: Visitor, method: synthesis.SynthMethod, count: int, seed: int | None, for_review: bool) -> None:
         def work(job: Job, host: ModelHost) -> None:
-            job.summary = synthesis.synthesise(
-                visitor.workspace, host, chosen, how_many, number or 0, job.progress, for_review=check
-            ).summary()
+            report = synthesis.synthesise(
+                visitor.workspace, host, method, count, seed or 0, job.progress, for_review=for_review
+            )
+            job.summary = report.summary()
 
         studio.start_model_job(visitor, visitor.team_job("synth"), work)
 
-    form = [method, model, name, full, objective, box_reward, epochs, steps, val, rate]
-    then_watch(on(start_button.click, Role.ADMIN, start, form, in_demo=False), "train")
-    then_watch(on(make_button.click, Role.ADMIN, make, [source, count, seed, for_review], in_demo=False), "synth")
+    then_watch(on(button.click, Role.ADMIN, make, inputs, in_demo=False), "synth")
