@@ -49,13 +49,14 @@ EVENTS = {
     "verify: bring it back": ("toggle_archive", ["base"]),
     "data: archive a fifth": ("archive", ["generator=g4"]),
 }
-# The first two hold a copy of the picture in each row, and the last is for that benchmark's items alone.
+# Not exported whole: m1 and hub copy the picture into each row, and viverbench takes only that benchmark's items.
 _SPECIAL = ("m1", "hub", "viverbench")
 
 
 def send_event(url, name, data):
     """As the page does: join Gradio's queue, and read its stream until the event completes."""
-    listed, session = httpx.get(f"{url}/config").json()["dependencies"], uuid4().hex
+    listed = httpx.get(f"{url}/config").json()["dependencies"]
+    session = uuid4().hex
     index = next(event["id"] for event in listed if event["api_name"] == name)
     with timed() as watch:
         httpx.post(f"{url}/gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": session})
@@ -66,7 +67,8 @@ def send_event(url, name, data):
 
 def page_actions(folder):
     with servers.StudioProcess(folder) as studio, servers.chromium() as browser:
-        page, client = browser.new_page(), Client(studio.port)
+        page = browser.new_page()
+        client = Client(studio.port)
         page.set_default_timeout(120_000)
         with timed() as watch:
             page.goto(studio.url)
@@ -114,10 +116,13 @@ def commands(folder, out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    scratch, seconds = parser.parse_args().scratch, defaultdict(dict)
+    scratch = parser.parse_args().scratch
+    seconds = defaultdict(dict)  # by action, then by the workspace's size
     for count in (100, 100_000):
-        folder, seconds["import"][f"at_{count}"], _ = workspace_of(scratch, count, annotated=0.8, shown_run="base")
-        shutil.rmtree(out := scratch / "out", ignore_errors=True)
+        folder, import_seconds, _ = workspace_of(scratch, count, annotated=0.8, shown_run="base")
+        seconds["import"][f"at_{count}"] = import_seconds
+        out = scratch / "out"
+        shutil.rmtree(out, ignore_errors=True)
         for measure in (commands(folder, out), page_actions(folder)):
             for name, taken in measure:
                 seconds[name][f"at_{count}"] = taken

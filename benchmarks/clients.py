@@ -10,18 +10,20 @@ PASSWORD = "for benchmarks only"
 
 class Client:
     def __init__(self, port, name=None):
-        self.connection, self.headers = (
-            HTTPConnection("127.0.0.1", port, timeout=120),
-            {"content-type": "application/json"},
-        )
+        self.connection = HTTPConnection("127.0.0.1", port, timeout=120)
+        self.headers = {"content-type": "application/json"}
         if name:
             form = urlencode({"username": name, "password": PASSWORD})
             self.connection.request("POST", "/login", form, {"content-type": "application/x-www-form-urlencoded"})
             reply = self.connection.getresponse()
             reply.read()
             self.headers["cookie"] = reply.headers["set-cookie"].split(";")[0]
-        self.owner, self.desk = self.call("me")["owner"], uuid4().hex
-        self.held, self.cards, self.outbox, self.acknowledged = [], {}, [], []
+        self.owner = self.call("me")["owner"]
+        self.desk = uuid4().hex
+        self.held = []  # item keys, the one on display first
+        self.cards = {}  # by item key
+        self.outbox = []  # saves that the server has not acknowledged
+        self.acknowledged = []  # the ids of those that it has
 
     def call(self, path, body=None):
         try:
@@ -54,6 +56,7 @@ class Client:
         reply = self.call("desk/sync", {"owner": self.owner, "request": request})
         assert not reply["refused"], reply
         self.acknowledged += reply["saved"]
-        self.held, self.outbox = reply["holding"], []
+        self.held = reply["holding"]
+        self.outbox = []
         self.cards |= {card["pk"]: card for card in reply["cards"]}
         return [card["pk"] for card in reply["cards"]]

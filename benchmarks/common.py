@@ -35,7 +35,8 @@ class Stopwatch:
 
 @contextmanager
 def timed():
-    watch, start = Stopwatch(), time.perf_counter()
+    watch = Stopwatch()
+    start = time.perf_counter()
     yield watch
     watch.seconds = time.perf_counter() - start
 
@@ -44,14 +45,14 @@ def make_images(folder, count=200, side=1024):
     """Distinct PNGs of about 1.6 MB at the default size: smooth colour under fine grain."""
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(count):
-        if not (path := folder / f"{index}.png").exists():
-            draw = np.random.default_rng(index)
-            smooth = Image.fromarray(draw.integers(20, 235, (8, 8, 3), np.uint8)).resize(
-                (side, side), Image.Resampling.BICUBIC
-            )
-            Image.fromarray(np.asarray(smooth) + draw.integers(0, 7, (side, side, 3), np.uint8)).save(
-                path, compress_level=3
-            )
+        path = folder / f"{index}.png"
+        if path.exists():
+            continue
+        draw = np.random.default_rng(index)
+        coarse = Image.fromarray(draw.integers(20, 235, (8, 8, 3), np.uint8))
+        smooth = np.asarray(coarse.resize((side, side), Image.Resampling.BICUBIC))
+        grain = draw.integers(0, 7, (side, side, 3), np.uint8)
+        Image.fromarray(smooth + grain).save(path, compress_level=3)
 
 
 def write_records(path, count, annotated=0.0, images=200, **more):
@@ -72,8 +73,6 @@ def write_records(path, count, annotated=0.0, images=200, **more):
                 "id": f"n{index}",
                 "image": f"images/{index % images}.png",
                 "prompt": f"scene {index}: a heron beside two green bicycles, in evening light",
-            }
-            row |= {
                 "meta": {"generator": f"g{index % 5}"},
                 "predictions": [{"run": "base", "answer": False, "p_false": 0.5 + draw.random() / 2, "boxes": boxes}],
             }
@@ -110,7 +109,9 @@ def workspace_of(scratch, count, annotated=0.0, **more):
     make_images(scratch / "images")
     folder = scratch / f"workspace-{count}"
     shutil.rmtree(folder, ignore_errors=True)
-    return folder, *command("import", write_records(scratch / "items.jsonl", count, annotated, **more), "-w", folder)
+    records = write_records(scratch / "items.jsonl", count, annotated, **more)
+    seconds, megabytes = command("import", records, "-w", folder)
+    return folder, seconds, megabytes
 
 
 def peer(drivers, script, *phases):
@@ -135,7 +136,13 @@ def options(description):
 _ENDPOINT = """
 import sys, time
 from tests.support.scripted import MockServer, completion
-server = MockServer(lambda body: server.requests.clear() or time.sleep(float(sys.argv[1])) or completion(sys.argv[2]))
+
+def answer(body):
+    server.requests.clear()  # or the pictures in them would fill the memory
+    time.sleep(float(sys.argv[1]))
+    return completion(sys.argv[2])
+
+server = MockServer(answer)
 print(server.url, flush=True)
 time.sleep(3600)
 """

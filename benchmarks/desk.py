@@ -47,9 +47,12 @@ def painting(scratch):
         page = browser.new_page(viewport={"width": 1600, "height": 1000})
         page.goto(studio.url)
         page.wait_for_timeout(3000)
-        report("paint, idle", **(idle := paint_times(page)))
+        idle = paint_times(page)
+        report("paint, idle", **idle)
 
-        api, busy, verified = ApiClient(studio.url, verbose=False), threading.Event(), []
+        api = ApiClient(studio.url, verbose=False)
+        busy = threading.Event()
+        verified = []
 
         def keep_verifying():
             while busy.is_set():
@@ -62,7 +65,8 @@ def painting(scratch):
             servers.wait_for(lambda: verified, 300)
             inside = paint_times(page)
             busy.clear()
-            [worker.result() for worker in workers]
+            for worker in workers:
+                worker.result()
         report(
             "paint, with the studio's model running",
             **inside,
@@ -96,7 +100,8 @@ def saving(scratch, annotators=32, seconds=20):
             client.connection.close()  # the server has dropped the first ones by now
 
         def work(client):
-            deadline, given = time.monotonic() + seconds, []
+            deadline = time.monotonic() + seconds
+            given = []
             while time.monotonic() < deadline:
                 given += client.step()
             return given
@@ -111,11 +116,11 @@ def saving(scratch, annotators=32, seconds=20):
 
 def main():
     given = options(__doc__)
-    idle, rate = painting(given.scratch), saving(given.scratch)
+    idle = painting(given.scratch)
+    rate = saving(given.scratch)
     if given.peers:
-        rows = peer(given.peers, "bench_label_studio.py", "start", "stream", "api") + peer(
-            given.peers, "bench_gradio_annotator.py", "timing"
-        )
+        rows = peer(given.peers, "bench_label_studio.py", "start", "stream", "api")
+        rows += peer(given.peers, "bench_gradio_annotator.py", "timing")
         for name, variant in (("Label Studio", None), ("gradio_image_annotation, tuned", "tuned")):
             theirs = median(
                 row["ms"]["p50"] for row in rows if row["name"] == "submit_to_paint" and row.get("variant") == variant

@@ -20,7 +20,8 @@ BOX = Box(350, 350, 674, 674)  # a tenth of 1024²
 
 
 def crop_and_paste(box, side):
-    image, samples = noise((side, side)), []
+    image = noise((side, side))
+    samples = []
     region = box.grown(regions.margin(box), image.size)
     for _ in range(15):
         with timed() as watch:
@@ -36,9 +37,9 @@ def one_round(generator, verdict):
     """From the verdict to the pasted, stored image."""
     with tempfile.TemporaryDirectory() as folder:
         loop = new_loop(Path(folder), noise((1024, 1024)), ScriptedVerifier(verdict), generator)
-        loop.advance()
+        loop.advance()  # verify
         with timed() as watch:
-            for _ in range(3):
+            for _ in range(3):  # crop, regenerate, paste
                 loop.advance()
         assert loop.trace.stage == "verify", loop.trace.message
     return watch.seconds
@@ -46,9 +47,11 @@ def one_round(generator, verdict):
 
 if __name__ == "__main__":
     own = crop_and_paste(BOX, 1024)
-    crop_and_paste(BOX, 4096), crop_and_paste(Box(400, 400, 1400, 1400), 4096)
+    crop_and_paste(BOX, 4096)
+    crop_and_paste(Box(400, 400, 1400, 1400), 4096)
     if sys.argv[1:]:
         model = load_generator(sys.argv[1])
         one_round(model, fails(*BOX))  # warms up
-        boxed, whole = one_round(model, fails(*BOX)), one_round(model, fails())
+        boxed = one_round(model, fails(*BOX))
+        whole = one_round(model, fails())
         report("round", box_seconds=boxed, whole_seconds=whole, ratio=whole / boxed, crop_and_paste_share=own / boxed)

@@ -55,10 +55,12 @@ def queue_and_inspect(folder, count):
             report("Inspect, first view in the browser", items=count, seconds=watch.seconds)
         client.connection.close()
         for choice in SLICES:
-            request, pages = {"chosen": {"run": "base", **choice}}, []
+            request = {"chosen": {"run": "base", **choice}}
+            pages = []
 
             def turn(request=request, pages=pages):
-                pages.append(client.call("inspect/page", request | {"after": pages[-1]["next"] if pages else None}))
+                after = pages[-1]["next"] if pages else None
+                pages.append(client.call("inspect/page", request | {"after": after}))
 
             report(
                 "Inspect",

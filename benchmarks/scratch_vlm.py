@@ -39,7 +39,8 @@ def save(folder):
     config.text_config.vocab_size = len(processor.tokenizer)
     torch.manual_seed(0)
     model = AutoModelForImageTextToText.from_config(config)
-    model.save_pretrained(folder), processor.save_pretrained(folder)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
     # On a CPU, the fused attention's backward pass takes a third of a step at this size.
     saved = folder / "config.json"
     saved.write_text(json.dumps(json.loads(saved.read_text()) | {"attn_implementation": "eager"}))

@@ -20,12 +20,14 @@ from redmark.storage import accounts, tables
 from redmark.storage.workspace import Workspace
 from tests.support import servers
 
-ANNOTATORS, KILLS = 16, 5
+ANNOTATORS = 16
+KILLS = 5
 BARE = "import gradio as gr, sys; gr.Interface(str, 'text', 'text').launch(server_port=int(sys.argv[1]))"
 
 
 def seconds_to_start(*arguments):
-    port, env = servers.free_port(), servers.environment(GRADIO_ANALYTICS_ENABLED="False")
+    port = servers.free_port()
+    env = servers.environment(GRADIO_ANALYTICS_ENABLED="False")
     with subprocess.Popen([*map(str, arguments), str(port)], env=env, stdout=subprocess.DEVNULL) as process:
         with timed() as watch:
             servers.wait_for(lambda: servers.answers(f"http://127.0.0.1:{port}"), 60)
@@ -52,7 +54,8 @@ def chores(scratch, folder, over):
 
 
 def soak(scratch, folder, seconds):
-    over, megabytes = threading.Event(), []
+    over = threading.Event()
+    megabytes = []
     with Workspace(folder) as workspace, servers.StudioProcess(folder) as studio:
         for index in range(ANNOTATORS):
             accounts.add_user(workspace, f"a{index}", PASSWORD, accounts.Role.ANNOTATOR)
@@ -65,12 +68,13 @@ def soak(scratch, folder, seconds):
                     time.sleep(seconds / 2 / KILLS)
                     studio.kill()
                     studio.start()
-                for _ in range(5):  # the second half is one life, in which a leak would show
+                for _ in range(5):  # the second half has no restart, so that a leak would show
                     time.sleep(seconds / 10)
                     megabytes.append(psutil.Process(studio.process.pid).memory_info().rss >> 20)
             finally:
                 over.set()
-            [worker.result() for worker in workers]
+            for worker in workers:
+                worker.result()
         with workspace.read() as connection:
             stored = Counter(connection.scalars(select(tables.annotations.c.save_id)))
     acknowledged = {save for client in clients for save in client.acknowledged}

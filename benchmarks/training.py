@@ -60,7 +60,9 @@ def speed(folder):
     """From the first step to the last, so filling the cache counts. An untaught model would earn no reward in RL."""
     redmark(folder, "synth --count 12 --seed 1", "few")
     for method, budget in (("sft", "--epochs 3 --batch-size 4"), ("rl", "--steps 5 --max-tokens 64")):
-        seconds, losses, line = {}, {}, f"train {method} --model smol --val 0 {budget}"
+        line = f"train {method} --model smol --val 0 {budget}"
+        seconds = {}
+        losses = {}
         for name, switch, command in (
             ("ours", "", servers.REDMARK),
             ("stock", "--no-cache-features", _WITH_STOCK_GRPO),
@@ -68,8 +70,9 @@ def speed(folder):
             shutil.rmtree(folder / f"{method}-{name}", ignore_errors=True)
             redmark(folder, f"{line} --out {method}-{name} {switch}", "few", command)
             steps = read_metrics(folder / f"{method}-{name}")
-            seconds[name], losses[name] = steps[-1]["seconds"], [step["loss"] for step in steps]
-        gap = max(abs(ours - stock) for ours, stock in zip(*losses.values(), strict=True))
+            seconds[name] = steps[-1]["seconds"]
+            losses[name] = [step["loss"] for step in steps]
+        gap = max(abs(ours - stock) for ours, stock in zip(losses["ours"], losses["stock"], strict=True))
         report(f"{method} speed", **seconds, ratio=seconds["stock"] / seconds["ours"], largest_loss_gap=gap)
 
 
@@ -78,24 +81,28 @@ def ablation(folder):
         redmark(folder, "synth --count 20000 --size 64 --seed 1")
         (folder / "terse.toml").write_text(scratch_vlm.WORDING)
         report("model from scratch", parameters=scratch_vlm.save(folder / "scratch"))
-    shared, budget = "--full --val 0.05 --max-tokens 32 --compare", "--epochs 3 --batch-size 32 --learning-rate 1.5e-3"
+    shared = "--full --val 0.05 --max-tokens 32 --compare"
+    budget = "--epochs 3 --batch-size 32 --learning-rate 1.5e-3"
     dialect = "--wording terse.toml --convention pixels --thinking"
     result = redmark(folder, f"train sft --model scratch --out sft {dialect} {budget} {shared}")
     report("SFT", **scores(result["after"]), seconds=read_metrics(folder / "sft")[-1]["seconds"])
     budget = "--steps 150 --batch-size 128 --learning-rate 2e-5"
     for seed in range(3):
         for objective in ("judge-only", "joint", "decoupled"):
-            out, chosen = f"{objective}-{seed}", f"--objective {objective} --seed {seed}"
+            out = f"{objective}-{seed}"
+            chosen = f"--objective {objective} --seed {seed}"
             result = redmark(folder, f"train rl --model sft --out {out} {chosen} {budget} {shared}")
             steps = read_metrics(folder / out)
             useful = fmean(step["groups_with_advantage"] for step in steps)
             report(objective, seed=seed, **scores(result["after"]), with_advantage=useful, seconds=steps[-1]["seconds"])
 
 
+BENCHMARKS = {"sft": sft, "speed": speed, "ablation": ablation}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("which", choices=["sft", "speed", "ablation"])
+    parser.add_argument("which", choices=list(BENCHMARKS))
     parser.add_argument("folder", type=Path)
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    globals()[given.which](given.folder.resolve())
+    BENCHMARKS[given.which](given.folder.resolve())

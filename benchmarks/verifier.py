@@ -35,18 +35,39 @@ QWEN3_VL_8B = {
         "intermediate_size": 12_288,
         "num_hidden_layers": 36,
         "num_attention_heads": 32,
-    }
-    | {"num_key_value_heads": 8, "head_dim": 128, "initializer_range": 0.02}
-    | {"rope_parameters": {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]}},
-    "vision": {"depth": 27, "hidden_size": 1152, "intermediate_size": 4304, "num_heads": 16, "out_hidden_size": 4096}
-    | {"deepstack_visual_indexes": [8, 16, 24], "initializer_range": 0.02},
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "initializer_range": 0.02,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]},
+    },
+    "vision": {
+        "depth": 27,
+        "hidden_size": 1152,
+        "intermediate_size": 4304,
+        "num_heads": 16,
+        "out_hidden_size": 4096,
+        "deepstack_visual_indexes": [8, 16, 24],
+        "initializer_range": 0.02,
+    },
 }
+
+
+def every_other_passes(rows):
+    """An ending for one batch. Its first call for each row sees the verdict token, and every other row stops there."""
+    calls = itertools.count()
+
+    def ending(_reply):
+        call = next(calls)
+        return "finished" if call < rows and call % 2 else None
+
+    return ending
 
 
 def local(chat, folder, count, alone):
     """Neither model follows the reply format untrained, so both sides are held to the same reply lengths."""
     make_images(folder, 2 * count + 1)
-    dialect, chat.stop_ids = exporting.dialect_for(None, VerifierOptions()), set()
+    dialect = exporting.dialect_for(None, VerifierOptions())
+    chat.stop_ids = set()  # so that no reply ends by itself
     pictures = [Picture.from_file(folder / f"{index}.png") for index in range(2 * count + 1)]
     messages = [
         Message([(one, one.size)], dialect.request("judge", "a heron beside " + "two green bicycles, " * (1 + i % 3)))
@@ -65,12 +86,14 @@ def local(chat, folder, count, alone):
 
     def ours(chosen, passing):
         for start in range(0, count, chat.batch_size):
-            batch, calls = chosen[start : start + chat.batch_size], itertools.count()
-            # The first call for each row sees its verdict token, and every other row stops there.
-            passes = lambda _: "finished" if passing and (n := next(calls)) < len(batch) and n % 2 else None  # noqa: B023, E731
-            chat.complete(batch, Sampling(TOKENS, opening='{"answer":' * passing, ending=passes), Progress())
+            batch = chosen[start : start + chat.batch_size]
+            if passing:
+                sampling = Sampling(TOKENS, opening='{"answer":', ending=every_other_passes(len(batch)))
+            else:
+                sampling = Sampling(TOKENS, ending=lambda _: None)
+            chat.complete(batch, sampling, Progress())
 
-    stock(messages[-1])
+    stock(messages[-1])  # warms up
     with timed() as baseline:
         for message in messages[:alone]:
             stock(message)
@@ -80,7 +103,8 @@ def local(chat, folder, count, alone):
     ):
         with timed() as watch:
             ours(chosen, passing)
-        each, theirs = watch.seconds / count, baseline.seconds / alone
+        each = watch.seconds / count
+        theirs = baseline.seconds / alone
         report(name, device=str(chat.model.device), seconds_each=each, baseline=theirs, ratio=theirs / each)
 
 
