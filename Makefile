@@ -12,10 +12,10 @@ test: lint
 	node --test tests/js/*.test.js
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-# Without the lint, a browser, PostgreSQL or model weights.
+# Without the lint, a browser, a server or model weights.
 test-fast: $(VENV)/.developing node_modules/.installed
 	node --test tests/js/*.test.js
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q -m "not slow" $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q -m "not slow" --ignore tests/browser $(ARGS)
 
 lint: $(VENV)/.developing node_modules/.installed
 	$(BIN)/ruff check .

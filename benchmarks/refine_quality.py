@@ -16,12 +16,14 @@ from redmark.models.metrics import best_iou
 from redmark.models.progress import Progress
 from redmark.models.refine.stages import query_for_step
 from redmark.models.refine.trace import LoopSettings
+from redmark.storage import library
 from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.importing.sources import Source
-from redmark.storage.rows import read_records
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.workflows import importing, refining
+from redmark.studio.workflows.choice import ModelChoice
 
 SURE, STILL_THERE = 1.0, -1.5  # log-odds: a detection that counts before, and one that suffices after
 TILE = (240, 180)
@@ -43,18 +45,17 @@ def lost_objects(detector, trace, images):
 
 
 def main(source, out):
-    host, progress, tally, pairs = ModelHost("checklist", "retouch"), Progress(), Counter(), []
+    host = ModelHost("checklist", "retouch")
+    progress = Progress()
+    tally = Counter()
+    pairs = []
     with Workspace(out / "workspace") as workspace, timed() as watch:
         importing.import_source(workspace, Source(source, ReadOptions()), progress)
-        with workspace.read() as connection:
-            chosen = [
-                item
-                for item, _ in read_records(connection)
-                if (item.truth or {}).get("boxes", [{}])[0].get("label") == "extra"
-            ]
-        for item in chosen:
+        for item in library.select_items(workspace, Matching(settled=True)):
+            if [region.label for region in item.truth.boxes[:1]] != ["extra"]:
+                continue
             trace = refining.trace_for_item(item, LoopSettings())
-            refining.drive(trace, workspace.images, host, progress, lambda: None)
+            refining.drive(trace, workspace.images, ModelChoice.of(workspace, host), progress)
             if trace.steps[0].verdict.answer is False:
                 lost = lost_objects(host.verifier(progress).detector, trace, workspace.images)
                 tally.update(

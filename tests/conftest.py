@@ -30,7 +30,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        heavy_fixtures = {"browser", "cpu_models", "postgres_url"} & set(item.fixturenames)
+        heavy_fixtures = {"browser", "cpu_models", "postgres_url", "serve"} & set(item.fixturenames)
         if heavy_fixtures or "postgresql" in item.name or item.path.parent.name == "browser":
             item.add_marker(pytest.mark.slow)
 

@@ -1,6 +1,7 @@
 """The wheel, and a git URL, installed outside the checkout. With --fresh-install, so is all that they require."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from tests.support import servers, tiny_vlms
 
 
 def run(*command, **options):
+    options["env"] = os.environ | {"PYTHONPATH": ""}  # only what was installed may be found
     ran = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
     assert ran.returncode == 0, ran.stderr[-3000:]
     return ran.stdout

@@ -192,6 +192,7 @@ def test_the_split_keeps_a_picture_with_its_edits_and_is_stable(workspace, redma
     assert all(after[f"a{i}"] == after[f"b{i}"] == after[f"c{i}"] for i in range(20))
 
 
+@pytest.mark.slow
 def test_datasets_reads_m1_and_the_hub_folder(mixed, redmark, tmp_path):
     redmark("export", "--format", "m1", "--out", "m1")
     rows = datasets.load_dataset("parquet", data_files="m1/train.parquet", cache_dir="cache")["train"]

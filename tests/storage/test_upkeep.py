@@ -58,6 +58,7 @@ def test_a_kill_in_the_middle_of_a_migration_leaves_a_workspace_that_opens(tmp_p
 
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
+@pytest.mark.slow
 def test_an_interrupted_import_loses_nothing_and_can_be_finished(workspace, tmp_path, fault):
     fill(workspace, [{"id": "mine", "prompt": "mine"}])
     Annotator(workspace, "ann").answer()

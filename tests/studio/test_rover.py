@@ -202,6 +202,7 @@ def test_every_mode(tasks, workspace, mock_server):
     assert running.produce(workspace, host, "direct", "direct", None, Progress()).produced == 1
 
 
+@pytest.mark.slow
 def test_the_whole_path_on_local_models(tasks, workspace, redmark, tmp_path):
     vlm, generator = tiny_vlms.save("qwen3_vl", tmp_path / "vlm"), tiny_pipelines.save("sd", tmp_path / "sd-turbo")
     assert "cannot edit a whole image" in redmark("rover", "run", "--run", "x", "--generator", "retouch", code=1).err

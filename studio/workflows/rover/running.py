@@ -1,6 +1,5 @@
 """Importing ROVER's tasks and outputs, and producing outputs with the studio's models."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
@@ -82,8 +81,8 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
     def edit(name: str, text: str) -> Image.Image:
         generator = host.generator(progress)
         image = images.load(name)
-        if refusal := generator.refusal(None):
-            raise ModelUnavailable(refusal.replace("draw a box, or ", ""))
+        if generator.refusal(None):
+            raise ModelUnavailable(f"{generator.name} cannot edit a whole image: use a diffusion model as --generator.")
         whole = Box.whole(image.size)
         job = PaintRequest(*regions.crop(image, whole, whole, generator.working_size(image.size)), text, [], seed)
         painted = host.run(lambda: generator.paint(job, progress), progress, urgent=False)
@@ -156,7 +155,7 @@ def write_outputs(workspace: Workspace, run: str, folder: Path) -> None:
     """As the authors' judge reads them."""
     folder.mkdir(parents=True, exist_ok=True)
     for case in store.read_cases(workspace, run):
-        stem = f"gen_{re.sub(r'[^A-Za-z0-9_.-]', '_', case.task.id)}"
+        stem = f"gen_{case.task.id}"  # a task's id is safe as a file name
         if case.output.image:
             workspace.images.load(case.output.image).save(folder / f"{stem}.png", compress_level=1)
         if case.output.reasoning:

@@ -49,6 +49,7 @@ def test_a_failure_with_no_box_gets_a_grounding_request(mock_server):
     assert grounded in verdict.raw
 
 
+@pytest.mark.slow
 def test_it_retries_through_429s_5xx_cut_connections_and_time_outs(mock_server):
     script = [(429, {}), (503, {}), None, "slow", completion(PASS)]
 
