@@ -22,7 +22,7 @@ def with_boxes(image: Image.Image, regions: Sequence[Region], longest_side: int 
         x1, y1, x2, y2 = (edge * scale for edge in region.bbox)
         canvas.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="white", width=line + 2)  # shows on red too
         canvas.rectangle((x1, y1, x2, y2), outline=_RED, width=line)
-        text = f" {number} {region.label} "
+        text = f" {number} {region.label}, place guessed " if region.suggested else f" {number} {region.label} "
         _, _, width, height = canvas.textbbox((0, 0), text, font)
         left = max(min(x1, drawn.width - width), 0)
         top = max(y1 - height - line, 0)

@@ -1,9 +1,10 @@
 """IoU, box matching and one item's score: shared by evaluation, agreement and rewards."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from redmark.models.verdict import Box, Judgement
+from redmark.models.verdict import Box, Claim, ClaimKind, Judgement, Span
 
 LOCATED_IOU = 0.6
 AGREED_IOU = 0.5
@@ -91,3 +92,39 @@ def score(prediction: Judgement, truth: Judgement) -> Score:
         return Score(outcome, None, 0, 0, 0)
     hits = len(match(predicted, true, LOCATED_IOU))
     return Score(outcome, first_iou, hits, len(predicted) - hits, len(true) - hits)
+
+
+@dataclass
+class ClaimTally:
+    n: int = 0
+    false_pass: int = 0
+    false_alarm: int = 0
+
+
+def score_claims(prediction: Judgement, truth: Judgement) -> dict[ClaimKind, ClaimTally]:
+    """A claim truly fails where the truth marks some of its words. A failure with no words marked says nothing."""
+    wrong_words = truth.wrong_words
+    if not (truth.answer or wrong_words):
+        return {}
+    tallies: dict[ClaimKind, ClaimTally] = {}
+    for claim in prediction.claims:
+        truly_fails = _truly_fails(claim, wrong_words)
+        if claim.holds is None or truly_fails is None:
+            continue
+        tally = tallies.setdefault(claim.kind, ClaimTally())
+        tally.n += 1
+        tally.false_pass += truly_fails and not claim.fails
+        tally.false_alarm += claim.fails and not truly_fails
+    return tallies
+
+
+def _truly_fails(claim: Claim, wrong_words: list[Span]) -> bool | None:
+    """None where the marks do not say. "Blue bicycle" marked blames its colour, and leaves "bicycle" open."""
+    if claim.span is None:
+        return None if wrong_words else False
+    start, end = claim.span
+    touching = [(low, high) for low, high in wrong_words if low < end and start < high]
+    if not touching:
+        return False
+    # A claim's own words come first in it: the number, the adjective or the link, and then the noun that it shares.
+    return True if any(low == start or (claim.kind == "object" and low > start) for low, _ in touching) else None

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from statistics import geometric_mean
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import CoreSchema, core_schema
 
 MAX_BOXES = 200
+MAX_CLAIMS = 200
 MAX_LABEL = 100  # characters
 MAX_TEXT = 20_000  # characters
 
@@ -16,6 +18,7 @@ Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Action = Literal["add", "delete", "modify"]
 Labels = Mapping[str, Action]  # each kind of error, with the action that it implies
 RequestKind = Literal["judge", "verdict", "grounding"]  # ask for a verdict and boxes, or for one of the two
+ClaimKind = Literal["object", "absence", "count", "attribute", "position", "relation", "text", "other"]
 Status = Literal["ok", "unparsed", "truncated", "failed", "unsure"]
 
 DEFAULT_LABELS: dict[str, Action] = {
@@ -117,6 +120,33 @@ class Box(_Corners):
         return Box(self.x1 + dx, self.y1 + dy, self.x2 + dx, self.y2 + dy)
 
 
+def _ordered(span: tuple[int, int]) -> tuple[int, int]:
+    if not 0 <= span[0] < span[1]:
+        raise ValueError(f"a span is [start, end] with 0 <= start < end, not {list(span)}")
+    return span
+
+
+Span = Annotated[tuple[int, int], AfterValidator(_ordered)]  # start and end in the prompt, in Unicode code points
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Claim(BaseModel):
+    """One thing that a prompt asks for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    span: Span | None = Field(default=None, exclude_if=lambda span: span is None)
+    text: Text = Field(
+        default="", exclude_if=lambda text: not text
+    )  # for a claim that is not in the prompt's own words
+    kind: ClaimKind = "other"
+    holds: Probability | None = None  # None where nothing checked it. A person's is 0 or 1
+
+    @property
+    def fails(self) -> bool:
+        return self.holds is not None and self.holds < 0.5
+
+
 class Mark(BaseModel):
     """What a VLM is asked, and taught, to write about one error. Beside `bbox`, each field is text."""
 
@@ -133,6 +163,8 @@ class Region(Mark):
     """One error, with what Redmark itself knows of it. Storage and the file formats carry any field added here."""
 
     origin: Literal["kept", "changed", "drawn"] | None = None  # relative to the prediction that was shown
+    span: Span | None = None  # the prompt's words that it contradicts
+    suggested: bool = False  # the place is a model's guess, as for a missing object, until a person confirms it
 
     def inside(self, size: Size) -> "Region":
         """The region clamped to an image. Raises ValueError if it cannot be in that image's pixels."""
@@ -158,6 +190,7 @@ class Judgement(BaseModel):
     # The first is the main error.
     boxes: Annotated[list[Region], Field(max_length=MAX_BOXES)] = Field(default_factory=list)
     explanation: Text = ""
+    claims: Annotated[list[Claim], Field(max_length=MAX_CLAIMS)] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _a_pass_has_no_boxes(self) -> Self:
@@ -168,6 +201,28 @@ class Judgement(BaseModel):
     @property
     def bboxes(self) -> list[Box]:
         return [region.bbox for region in self.boxes]
+
+    @property
+    def wrong_words(self) -> list[Span]:
+        """The spans of the claims that fail and of the boxes, in the prompt's order."""
+        spans = [claim.span for claim in self.claims if claim.fails] + [region.span for region in self.boxes]
+        return sorted({span for span in spans if span})
+
+    def require_spans_within(self, prompt: str) -> None:
+        for span in (*(claim.span for claim in self.claims), *(region.span for region in self.boxes)):
+            if span and span[1] > len(prompt):
+                raise ValueError(f"the span {list(span)} runs past the prompt's {len(prompt)} characters")
+
+    def confirmed(self) -> Self:
+        """Without the boxes that are only suggested. Their words stay marked as wrong."""
+        if not any(region.suggested for region in self.boxes):
+            return self
+        marked = {claim.span for claim in self.claims}
+        unplaced = dict.fromkeys(region.span for region in self.boxes if region.suggested and region.span not in marked)
+        claims = [*self.claims, *(Claim(span=span, holds=0) for span in unplaced if span)]
+        return self.model_copy(
+            update={"boxes": [region for region in self.boxes if not region.suggested], "claims": claims}
+        )
 
     def with_actions(self, labels: Labels) -> Self:
         """With an action on every box. Pages, exports and generators all get this, so that they agree."""
@@ -184,7 +239,9 @@ class Verdict(Judgement):
     """A verifier's judgement. It has an answer exactly when its status is `ok`."""
 
     status: Status = "ok"
-    p_false: Annotated[float, Field(ge=0, le=1)] | None = None
+    p_false: Probability | None = None
+    # Higher for a better match. Ours run from 0 to 1, and an imported one can be on any scale.
+    score: Annotated[float, Field(allow_inf_nan=False)] | None = None
     reasoning: str = ""
     raw: str = ""
 
@@ -196,10 +253,16 @@ class Verdict(Judgement):
             self.status = "unsure"
         return self
 
-    @property
-    def score(self) -> float | None:
-        """0 to 1, higher for a better match. None where there is no probability, or the reply was cut or unclear."""
-        return 1 - self.p_false if self.p_false is not None and self.status in ("ok", "unsure") else None
+    @model_validator(mode="after")
+    def _derive_score(self) -> Self:
+        """The geometric mean of the claims, as in Soft-TIFA, or 1 − p_false where none was checked."""
+        if self.score is None and self.status in ("ok", "unsure"):
+            held = [claim.holds for claim in self.claims if claim.holds is not None]
+            if held:
+                self.score = geometric_mean(held) if min(held) else 0.0
+            elif self.p_false is not None:
+                self.score = 1 - self.p_false
+        return self
 
     @classmethod
     def failure(cls, cause: str) -> "Verdict":

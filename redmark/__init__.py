@@ -20,6 +20,7 @@ if _models.is_symlink() or not _models.is_dir():
 # Each name is imported when it is first used, so that `import redmark` and `redmark --help` start at once.
 _HOMES = {
     "Box": "models.verdict",
+    "Claim": "models.verdict",
     "ImageVerdict": "results",
     "Item": "opened",
     "OpenWorkspace": "opened",
@@ -35,6 +36,7 @@ _HOMES = {
 }
 __all__ = [
     "Box",
+    "Claim",
     "ImageVerdict",
     "Item",
     "OpenWorkspace",
@@ -52,7 +54,7 @@ __all__ = [
 if typing.TYPE_CHECKING:
     from redmark.api import refine, score, unload, verify
     from redmark.models.errors import RedmarkError
-    from redmark.models.verdict import Box, Region
+    from redmark.models.verdict import Box, Claim, Region
     from redmark.models.verifiers.options import VerifierOptions
     from redmark.opened import Item, OpenWorkspace, open
     from redmark.results import ImageVerdict, Repair

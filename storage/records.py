@@ -34,8 +34,13 @@ class Annotation(Judgement):
         if self.kind in ("skip", "returned"):
             self.answer = None
             self.boxes = []
+            self.claims = []
         elif self.answer is None:
             raise ValueError('an annotation needs an "answer" of true or false, or "kind": "skip"')
+        if self.answer and any(claim.fails for claim in self.claims):
+            raise ValueError("an answer of true cannot have a claim that fails")
+        if self.source == "person" and any(claim.holds not in (0, 1, None) for claim in self.claims):
+            raise ValueError("a person's claim holds or does not, so its `holds` is 1 or 0")
         if self.created_at and not self.created_at.tzinfo:
             self.created_at = self.created_at.replace(tzinfo=UTC)
         return self
@@ -68,6 +73,8 @@ class Record(BaseModel):
     def _says_what_to_check(self) -> Self:
         if not (self.prompt or self.question):
             raise ValueError("it has no prompt or question")
+        for judgement in (*self.annotations, *self.predictions):
+            judgement.require_spans_within(self.prompt)
         return self
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import JsonValue, TypeAdapter
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verdict import Region, Verdict
+from redmark.models.verdict import Judgement, Region, Verdict
 from redmark.storage import tables
 from redmark.storage.records import Annotation, Record, StoredItem
 
@@ -36,13 +36,17 @@ _ITEM_BY_ID = select(tables.items).where(tables.items.c.id == bindparam("key"))
 
 
 def dump_regions(regions: list[Region]) -> Any:
-    return _REGIONS.dump_python(regions, exclude_defaults=True) if regions else []
+    return _REGIONS.dump_python(regions, mode="json", exclude_defaults=True) if regions else []
+
+
+def _json_columns(judgement: Judgement) -> dict[str, JsonValue]:
+    return {"boxes": dump_regions(judgement.boxes), "claims": [claim.model_dump() for claim in judgement.claims]}
 
 
 def annotation_row(item_pk: int, annotation: Annotation, now: float, save_id: str | None = None) -> dict[str, Any]:
     created_at = annotation.created_at.timestamp() if annotation.created_at else now
     row = {"item_pk": item_pk, "save_id": save_id, "created_at": created_at, "latest": True}
-    return vars(annotation) | row | {"boxes": dump_regions(annotation.boxes)}
+    return vars(annotation) | row | _json_columns(annotation)
 
 
 def prediction_row(item_pk: int, run_pk: int, verdict: Verdict, now: float) -> dict[str, Any]:
@@ -50,7 +54,7 @@ def prediction_row(item_pk: int, run_pk: int, verdict: Verdict, now: float) -> d
         "item_pk": item_pk,
         "run_pk": run_pk,
         "created_at": now,
-        "boxes": dump_regions(verdict.boxes),
+        **_json_columns(verdict),
     }
     row.pop("run", None)
     return row

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, bindparam, case, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, Select, Table, bindparam, case, delete, func, insert, select, update
 
 from redmark.models.agreement import consensus
-from redmark.models.metrics import agree, score
+from redmark.models.metrics import agree, score, score_claims
 from redmark.storage import tables
 from redmark.storage.database import Database
 from redmark.storage.records import Annotation, Prediction, StoredItem, Truth
@@ -56,6 +56,7 @@ class Standing(NamedTuple):
     columns: dict[str, Any]  # of the items table
     latest: set[int]  # positions, among the revisions, of those in force
     scores: list[dict[str, Any]]
+    claim_scores: list[dict[str, Any]]
 
 
 def assess(
@@ -66,6 +67,7 @@ def assess(
     settings: Settings,
 ) -> Standing:
     """Revisions and predictions come oldest first."""
+    revisions = [revision.confirmed() for revision in revisions]  # a suggested box is nobody's answer
     # Each annotator's last word is in force, and the last review whoever made it.
     last = {(None if revision.kind == "review" else revision.annotator): i for i, revision in enumerate(revisions)}
     latest = set(last.values())
@@ -97,10 +99,18 @@ def assess(
         "state": state,
         "responses": len(last),
         "attention": 0 if item.archived else int(attention),
-        "truth": truth and truth.model_dump(exclude_defaults=True),
+        "truth": truth and truth.model_dump(mode="json", exclude_defaults=True),
     }
-    scored = [] if item.archived or not truth else [_score_row(item, p, runs, truth) for p in predictions]
-    return Standing(columns, latest, scored)
+    if item.archived or not truth:
+        return Standing(columns, latest, [], [])
+    scores = [_score_row(item, prediction, runs, truth) for prediction in predictions]
+    claim_scores = [
+        {"run_pk": runs[prediction.run].pk, "item_pk": item.pk, "kind": kind, **vars(tally)}
+        for prediction in predictions
+        if prediction.claims
+        for kind, tally in score_claims(prediction, truth).items()
+    ]
+    return Standing(columns, latest, scores, claim_scores)
 
 
 def _truth(annotation: Annotation, **changes: Any) -> Truth:
@@ -113,7 +123,7 @@ def _agreed_truth(responses: list[Annotation]) -> tuple[Truth | None, Attention]
     if agreement == "verdicts_differ":
         return None, Attention.VERDICTS_DIFFER
     if agreement == "boxes_differ":
-        return _truth(answers[0], boxes=[], explanation=""), Attention.BOXES_DIFFER
+        return _truth(answers[0], boxes=[], claims=[], explanation=""), Attention.BOXES_DIFFER
     kinds = {response.kind for response in responses}
     attention = Attention.SKIPPED if "skip" in kinds else Attention.RETURNED if "returned" in kinds else Attention.NONE
     return (_truth(answers[0]) if answers else None), attention
@@ -152,6 +162,7 @@ def _score_row(
         "run_pk": run.pk,
         "truth": truth.answer,
         "p_false": prediction.p_false,
+        "score": prediction.score,
         "wrongness": p_false if truth.answer else 1 - p_false,
         "label": main.label if main else "",
         "box_size": "" if share is None else next(name for name, most in BOX_SIZES.items() if share <= most),
@@ -170,10 +181,13 @@ _TRAINED = select(tables.training_images).where(
 )
 _UPDATE_ITEM = update(tables.items).where(tables.items.c.pk == bindparam("item"))
 _UPDATE_ANNOTATION = update(tables.annotations).where(tables.annotations.c.pk == bindparam("annotation"))
-_DELETE_SCORES = delete(tables.scores).where(
-    tables.scores.c.run_pk.in_(select(tables.runs.c.pk)), tables.scores.c.item_pk.in_(bindparam("pks", expanding=True))
-)
-_INSERT_SCORES = insert(tables.scores)
+_DELETE_SCORES = {
+    table: delete(table).where(
+        table.c.run_pk.in_(select(tables.runs.c.pk)), table.c.item_pk.in_(bindparam("pks", expanding=True))
+    )
+    for table in (tables.scores, tables.claim_scores)
+}
+_INSERT_SCORES = {table: insert(table) for table in _DELETE_SCORES}
 _TALLIES = select(tables.tallies)
 _ADD_TO_TALLY = (
     update(tables.tallies)
@@ -208,9 +222,12 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
     items = read_items(connection, list(dict.fromkeys(pks)))
     if not items:
         return
-    annotations, predictions = annotation_rows(connection, pks), prediction_rows(connection, pks)
+    annotations = annotation_rows(connection, pks)
+    predictions = prediction_rows(connection, pks)
     runs = run_facts(connection, {item.image for item in items})
-    item_changes, flag_changes, scores = [], [], []
+    item_changes = []
+    flag_changes = []
+    scores: dict[Table, list[dict[str, Any]]] = {tables.scores: [], tables.claim_scores: []}
     tallies: Counter[str] = Counter()
     for item in items:
         revisions = annotations[item.pk]
@@ -222,15 +239,17 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
             for i, row in enumerate(revisions)
             if row.latest != (i in standing.latest)
         ]
-        scores += standing.scores
+        scores[tables.scores] += standing.scores
+        scores[tables.claim_scores] += standing.claim_scores
         tallies[item.state] -= 1
         tallies[standing.columns["state"]] += 1
     connection.execute(_UPDATE_ITEM, item_changes)
     if flag_changes:
         connection.execute(_UPDATE_ANNOTATION, flag_changes)
-    connection.execute(_DELETE_SCORES, {"pks": pks})
-    if scores:
-        connection.execute(_INSERT_SCORES, scores)
+    for table, rows in scores.items():
+        connection.execute(_DELETE_SCORES[table], {"pks": pks})
+        if rows:
+            connection.execute(_INSERT_SCORES[table], rows)
     add_to_tallies(connection, tallies)
 
 

@@ -17,7 +17,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0002"  # the newest migration
+REVISION = "0003"  # the newest migration
 
 
 class _TextWithoutNul(TypeDecorator[str]):
@@ -112,6 +112,7 @@ annotations = Table(
     Column("seconds", Double),
     _required("created_at", Double),
     _required("latest", Boolean),
+    _required("claims", JSON, server_default="[]"),
     Index(None, "annotator", "kind", "latest", "pk"),
 )
 
@@ -141,6 +142,8 @@ predictions = Table(
     _required("reasoning", Prose),
     _required("raw", Prose),
     _required("created_at", Double),
+    _required("claims", JSON, server_default="[]"),
+    Column("score", Double),
     Index(None, "run_pk", "status"),
 )
 
@@ -165,9 +168,23 @@ scores = Table(
     _required("primed", Boolean),  # the truth began as this verifier's prediction, in this run or a twin
     _required("blind", Boolean),
     _required("trained", Boolean),  # the run's checkpoint was trained on this image
+    Column("score", Double),
     Index(None, "run_pk", "wrongness", "item_pk"),
     Index(None, "run_pk", "outcome", "wrongness", "item_pk"),
     sqlite_with_rowid=False,  # a run's rows lie together, so summing them is one pass
+)
+
+# A prediction's claims of one kind, against the words that the truth marks as wrong. Kept current by standing.py.
+claim_scores = Table(
+    "claim_scores",
+    metadata,
+    _run(),
+    _item(primary_key=True),
+    Column("kind", Text, primary_key=True),
+    _required("n", Integer),
+    _required("false_pass", Integer),
+    _required("false_alarm", Integer),
+    sqlite_with_rowid=False,
 )
 
 # Items that a worker is predicting now, so that several can share a run.

@@ -35,6 +35,7 @@ def append(
     )
     predicted = [Region.model_validate(region) for region in shown or []]
     try:
+        revision.require_spans_within(item.prompt)
         boxes = [_with_origin(region.inside((item.width, item.height)), predicted) for region in revision.boxes]
     except ValueError as error:
         raise RedmarkError(f"The annotation is refused: {describe(error)}.") from error
@@ -53,6 +54,8 @@ def annotate(workspace: Workspace, item_pk: int, revision: Annotation) -> None:
 
 def _with_origin(region: Region, predicted: list[Region]) -> Region:
     """The page says whether a box began as a predicted one; whether it is unchanged is checked here."""
+    if region.suggested and predicted and not any(region.bbox == other.bbox for other in predicted):
+        region = region.model_copy(update={"suggested": False})  # a person has placed it
     if any(region.bbox == other.bbox and region.label == other.label for other in predicted):
         origin = "kept"
     else:

@@ -35,7 +35,7 @@ class _Revision(NamedTuple):
 
     @property
     def bboxes(self) -> list[Box]:
-        return [Box(*region["bbox"]) for region in self.boxes]
+        return [Box(*region["bbox"]) for region in self.boxes if not region.get("suggested")]
 
 
 _LIVE = annotations.join(items, (items.c.pk == annotations.c.item_pk) & ~items.c.archived)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from redmark.models.verdict import Region
+from redmark.models.verdict import Claim, Region
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.parquet import IMAGE, picture, struct_of, write_parquet
 
@@ -19,6 +19,7 @@ _COLUMNS = {
     "question": pa.string(),
     "answer": pa.bool_(),
     "boxes": pa.list_(_BOX),
+    "claims": pa.list_(struct_of(Claim)),
     "explanation": pa.string(),
     "source": pa.string(),
     "meta": pa.string(),
@@ -41,6 +42,8 @@ configs:
 | `prompt`, `question` | What it should show, or what is asked of it |
 | `answer` | True where it matches. False with no boxes is an error of the whole image |
 | `boxes` | The errors, the main one first: `bbox` is [x1, y1, x2, y2] in pixels |
+| A `span` | The start and end of some of the prompt's words, in Unicode code points |
+| `claims` | Parts of the prompt, by `span`. `holds` is 0 for one that the image gets wrong |
 | `explanation` | The annotation's own words, if any |
 | `source` | Who made the annotation: {sources} |
 | `meta` | Further fields, as JSON |
@@ -54,13 +57,14 @@ def write(export: Export) -> None:
         for item, truth in export.truths(split):
             image, *references = (picture(export.store.path(name)) for name in (item.image, *item.references))
             boxes = [region.model_dump() for region in truth.boxes]
+            claims = [claim.model_dump() for claim in truth.claims]
             fields = {
                 "id": item.id,
                 "prompt": item.prompt,
                 "question": item.question,
                 "meta": json.dumps(item.meta, ensure_ascii=False),
             }
-            yield vars(truth) | fields | {"image": image, "references": references, "boxes": boxes}
+            yield vars(truth) | fields | {"image": image, "references": references, "boxes": boxes, "claims": claims}
 
     for split in export.splits:
         write_parquet(export.folder / "data" / f"{split}.parquet", _COLUMNS, rows(split))

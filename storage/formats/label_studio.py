@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from xml.sax.saxutils import quoteattr
 
-from redmark.models.verdict import Judgement, Size
+from redmark.models.verdict import ClaimKind, Judgement, Size
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
 from redmark.storage.importing.image_files import ImageFiles
@@ -20,6 +20,7 @@ from redmark.storage.rows import read_records
 _VERDICTS = dict.fromkeys(("true", "yes", "pass", "correct", "match", "matches"), True)
 _VERDICTS |= dict.fromkeys(("false", "no", "fail", "incorrect", "mismatch", "wrong"), False)
 _EDITABLE = {"bbox", "label", "note", "fix", "action"}  # the config has controls for these; the rest rides in `meta`
+_WRONG_WORDS = "wrong_words"
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 
 
@@ -41,7 +42,7 @@ def read(path: Path, options: ReadOptions, tasks: list[Any]) -> Iterator[Entry]:
         predicted = [
             p for p in (*task.get("predictions", []), *(a.get("prediction") for a in done)) if p and isinstance(p, dict)
         ]
-        by_run = {_run(p): Prediction(run=_run(p), **_judgement(p["result"], size)) for p in predicted}
+        by_run = {_run(p): _prediction(p, size) for p in predicted}
         return item.model_copy(
             update={"annotations": [_annotation(a, size) for a in done], "predictions": list(by_run.values())}
         )
@@ -51,6 +52,24 @@ def read(path: Path, options: ReadOptions, tasks: list[Any]) -> Iterator[Entry]:
 
 def _run(prediction: dict[str, Any]) -> str:
     return str(prediction.get("model_version") or "label-studio")
+
+
+def _prediction(predicted: dict[str, Any], size: Size) -> Prediction:
+    """Label Studio's score is the confidence in the prediction itself. One with no verdict is only a score."""
+    judgement = _judgement(predicted.get("result") or [], size)
+    confidence = predicted.get("score")
+    if confidence is None or judgement["answer"] is None:
+        return Prediction(run=_run(predicted), score=confidence, **judgement)
+    score = confidence if judgement["answer"] else 1 - confidence
+    return Prediction(run=_run(predicted), score=score, p_false=1 - score if 0 <= score <= 1 else None, **judgement)
+
+
+def _confidence(prediction: Prediction) -> float | None:
+    if prediction.answer is None:
+        return prediction.score
+    if prediction.p_false is None:
+        return None
+    return 1 - prediction.p_false if prediction.answer else prediction.p_false
 
 
 def _annotation(done: dict[str, Any], size: Size) -> Annotation:
@@ -72,12 +91,16 @@ def _annotation(done: dict[str, Any], size: Size) -> Annotation:
 def _judgement(results: list[dict[str, Any]], size: Size) -> dict[str, Any]:
     """A box and its texts are separate results with one id."""
     regions: defaultdict[object, dict[str, Any]] = defaultdict(dict)
-    answer, remarks = None, list[str]()
+    answer = None
+    remarks: list[str] = []
+    claims = []
     for index, result in enumerate(results):
         value, name = result.get("value", {}), result.get("from_name")
         words = value.get("text") or value.get("choices") or []
         words = [words] if isinstance(words, str) else words
-        if "width" in value or "points" in value:
+        if name == _WRONG_WORDS:
+            claims.append({"span": [value["start"], value["end"]], "kind": value["labels"][0], "holds": 0})
+        elif "width" in value or "points" in value:
             region = regions[result.get("id", index)]
             region["bbox"] = _box(value, size)
             region |= (result.get("meta") or {}).get("redmark", {})
@@ -91,7 +114,8 @@ def _judgement(results: list[dict[str, Any]], size: Size) -> dict[str, Any]:
         else:
             remarks += words
     return {
-        "answer": False if regions and answer is None else answer,
+        "answer": False if (regions or claims) and answer is None else answer,
+        "claims": claims,
         "boxes": list(regions.values()),
         "explanation": "\n".join(remarks),
     }
@@ -158,6 +182,10 @@ def _results(judgement: Judgement, size: Size) -> list[dict[str, Any]]:
         results += (
             [result("action", "choices", place | {"choices": [region.action]}, **shared)] if region.action else []
         )
+    for claim in judgement.claims if results else ():
+        if claim.fails and claim.span:
+            words = {"start": claim.span[0], "end": claim.span[1], "labels": [claim.kind]}
+            results.append(result(_WRONG_WORDS, "labels", words, to_name="prompt"))
     return results + (
         [result("explanation", "textarea", {"text": [judgement.explanation]})] if judgement.explanation else []
     )
@@ -201,17 +229,20 @@ def write(export: Export) -> None:
             for revision in latest.values()
         ]
         predicted = [
-            {"model_version": prediction.run, "result": _results(prediction, size)} for prediction in record.predictions
+            {"model_version": prediction.run, "result": _results(prediction, size), "score": _confidence(prediction)}
+            for prediction in record.predictions
         ]
         export.element(
             "val.json" if export.split(item) == "val" else "tasks.json",
             {"data": data, "annotations": done, "predictions": predicted},
         )
     choices = "".join(f"<Label value={quoteattr(label)}/>" for label in labels)
-    (export.folder / "label_config.xml").write_text(_CONFIG.format(labels=choices), encoding="utf-8")
+    kinds = "".join(f'<Label value="{kind}"/>' for kind in get_args(ClaimKind))
+    (export.folder / "label_config.xml").write_text(_CONFIG.format(labels=choices, kinds=kinds), encoding="utf-8")
 
 
 _CONFIG = """<View>
+  <Labels name="wrong_words" toName="prompt">{kinds}</Labels>
   <Text name="prompt" value="$prompt"/>
   <Text name="question" value="$question"/>
   <Image name="image" value="$image" zoom="true"/>

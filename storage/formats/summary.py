@@ -26,6 +26,7 @@ _COLUMNS = (
 def write(export: Export) -> None:
     runs = [name for name, run in export.runs().items() if not run.archived]
     header = [*_COLUMNS, *(f"{run} {part}" for run in runs for part in ("answer", "p_false"))]
+    header += ["wrong words", *(f"{run} score" for run in runs)]
     with (export.folder / "summary.csv").open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
         out = csv.writer(file)
         out.writerow(map(_cell, header))
@@ -35,6 +36,8 @@ def write(export: Export) -> None:
             by_run = {prediction.run: prediction for prediction in record.predictions}
             for prediction in map(by_run.get, runs):
                 row += [prediction.answer, prediction.p_false] if prediction else [None, None]
+            row.append(cells.get("wrong words"))
+            row += [by_run[run].score if run in by_run else None for run in runs]
             out.writerow(map(_cell, row))
 
 
@@ -52,6 +55,7 @@ def _item_cells(item: StoredItem, record: Record) -> dict[str, object]:
         cells["errors"] = len(truth.boxes)
         cells["labels"] = ", ".join(region.label for region in truth.boxes)
         cells["explanation"] = truth.explanation
+        cells["wrong words"] = "; ".join(item.prompt[start:end] for start, end in truth.wrong_words)
         cells["source"] = truth.source
     return cells
 

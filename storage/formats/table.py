@@ -46,6 +46,7 @@ def _without_nulls(entries: Any) -> Any:
             for key in [key for key, value in entry.items() if value is None]:
                 del entry[key]
             _without_nulls(entry.get("boxes"))
+            _without_nulls(entry.get("claims"))
     return entries
 
 

@@ -47,12 +47,14 @@ class _NewRows:
     annotations: list[dict[str, Any]] = field(default_factory=list)
     predictions: list[dict[str, Any]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
+    claim_scores: list[dict[str, Any]] = field(default_factory=list)
 
     def write(self, connection: Connection, report: ImportReport) -> None:
         _insert(connection, tables.items, self.items)
         _insert(connection, tables.annotations, self.annotations)
         _insert(connection, tables.predictions, self.predictions)
         _insert(connection, tables.scores, self.scores)
+        _insert(connection, tables.claim_scores, self.claim_scores)
         report.added += len(self.items)
         report.annotations += len(self.annotations)
         report.predictions += len(self.predictions)
@@ -146,6 +148,7 @@ def _add_new(connection: Connection, new: list[CheckedRecord], report: ImportRep
             created_at = now + position * 1e-6  # a microsecond apart, so that they come back in the file's order
             rows.predictions.append(prediction_row(pk, runs[prediction.run].pk, prediction, created_at))
         rows.scores += assessed.scores
+        rows.claim_scores += assessed.claim_scores
 
     rows.write(connection, report)
     standing.add_to_tallies(connection, Counter(row["state"] for row in rows.items))

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, FromClause, Integer, case, cast, func, select
 
 from redmark.models.metrics import LOCATED_IOU
-from redmark.models.statistics import ConfidenceCurves, confidence_curves, mcnemar, share
+from redmark.models.statistics import ConfidenceCurves, confidence_curves, mcnemar, share, wilson
 from redmark.storage.rows import as_dict
 from redmark.storage.runs import require_run
-from redmark.storage.scoring.figures import RIGHT, Change, Comparison, Evaluation, Metrics
+from redmark.storage.scoring.figures import RIGHT, Change, ClaimAccuracy, Comparison, Evaluation, Metrics
 from redmark.storage.selection import meta_value
-from redmark.storage.tables import items, predictions, scores
+from redmark.storage.tables import claim_scores, items, predictions, scores
 from redmark.storage.workspace import Workspace
 
 OWN_SLICES = ("label", "box_size", "annotator", "source")  # anything else is a key of `meta`
@@ -78,9 +78,17 @@ def evaluate(
             return Metrics.of(sum(chosen, Counter()))
 
         overall = metrics(lambda part: True)
+        curves = _confidence(connection, counted)
+        by_score = _ranking(connection, counted)
+        if not curves.n_confidence:  # a run of bare scores is ranked by those
+            curves = curves.model_copy(update=by_score.model_dump(include={"auc", "auc_ci", "roc"}))
         result = Evaluation(
             **dict(overall),
-            **dict(_confidence(connection, counted)),
+            **dict(curves),
+            n_score=by_score.n_confidence,
+            score_auc=by_score.auc,
+            score_auc_ci=by_score.auc_ci,
+            claims=_claim_accuracies(connection, counted),
             run=run,
             localisation_curve=_localisation_curve(connection, counted, overall.n_located),
             primed=metrics(lambda part: part.primed).n,
@@ -107,6 +115,28 @@ def _confidence(connection: Connection, counted: list[ColumnElement[bool]]) -> C
     bad = func.sum(cast(~scores.c.truth, Integer))
     query = select(p_false, bad, func.count() - bad).where(*counted, p_false.is_not(None))
     return confidence_curves([tuple(row) for row in connection.execute(query.group_by(p_false).order_by(p_false))])
+
+
+def _ranking(connection: Connection, counted: list[ColumnElement[bool]]) -> ConfidenceCurves:
+    """A score can be on any scale, so only its order counts, and the calibration in this means nothing."""
+    score = scores.c.score
+    bad = func.sum(cast(~scores.c.truth, Integer))
+    query = select(bad, func.count() - bad).where(*counted, score.is_not(None))
+    return confidence_curves([(0, *row) for row in connection.execute(query.group_by(score).order_by(score.desc()))])
+
+
+def _claim_accuracies(connection: Connection, counted: list[ColumnElement[bool]]) -> dict[str, ClaimAccuracy]:
+    row = claim_scores.c
+    same_prediction = (scores.c.run_pk == row.run_pk) & (scores.c.item_pk == row.item_pk)
+    query = select(row.kind, func.sum(row.n), func.sum(row.false_pass), func.sum(row.false_alarm))
+    query = query.select_from(claim_scores.join(scores, same_prediction)).where(*counted)
+    accuracies = {}
+    for kind, n, false_pass, false_alarm in connection.execute(query.group_by(row.kind).order_by(row.kind)):
+        right = n - false_pass - false_alarm
+        accuracies[kind] = ClaimAccuracy(
+            n=n, false_pass=false_pass, false_alarm=false_alarm, accuracy=share(right, n), accuracy_ci=wilson(right, n)
+        )
+    return accuracies
 
 
 def _localisation_curve(
@@ -180,7 +210,9 @@ def _notes(result: Evaluation, *, has_predictions: bool) -> Iterator[str]:
         yield f"{result.synthetic:,} of {result.n:,} truths were made by a script or a model."
     if not result.n_located:
         yield "No truth here has a box, so there is no localisation."
-    if not result.n_confidence:
+    if not result.n_confidence and result.n_score:
+        yield "This run gives scores and no p_false, so its AUC is of the scores, and there is no calibration."
+    elif not result.n_confidence:
         yield "This run gives no p_false, so there is no AUC or calibration."
     elif result.auc is None:
         yield "The items with a p_false all have the same truth, so there is no AUC."

@@ -76,6 +76,16 @@ class Comparison(Change):
     localisation: Change
 
 
+class ClaimAccuracy(BaseModel):
+    """Of the checked claims of one kind."""
+
+    n: int
+    false_pass: int
+    false_alarm: int
+    accuracy: float | None
+    accuracy_ci: Interval | None
+
+
 def _is_absent(value: object) -> bool:
     return value is None
 
@@ -83,6 +93,10 @@ def _is_absent(value: object) -> bool:
 class Evaluation(ConfidenceCurves, Metrics):
     run: str
     localisation_curve: list[tuple[float, float]]  # an IoU threshold, and the share located at it
+    n_score: int
+    score_auc: float | None
+    score_auc_ci: Interval | None
+    claims: dict[str, ClaimAccuracy]  # by kind
     primed: int
     unprimed: Metrics
     blind: Metrics

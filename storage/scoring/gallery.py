@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_, update
 
 from redmark.models.metrics import Outcome, best_iou
-from redmark.models.verdict import Box
+from redmark.models.verdict import Box, ClaimKind
 from redmark.storage.annotating.views import ItemView, view_of
 from redmark.storage.records import Name, Prediction, StoredItem, Truth
 from redmark.storage.rows import as_dict, prediction_rows, read_item, read_items
@@ -17,7 +17,7 @@ from redmark.storage.scoring.evaluation import OWN_SLICES, changes, paired_with,
 from redmark.storage.scoring.figures import RIGHT
 from redmark.storage.selection import matching
 from redmark.storage.settings import read_settings
-from redmark.storage.tables import annotations, items, runs, scores
+from redmark.storage.tables import annotations, claim_scores, items, runs, scores
 from redmark.storage.workspace import Workspace
 
 PAGE_LENGTH = 24
@@ -32,6 +32,7 @@ class Slice(BaseModel):
     by: str | None = None
     value: str | None = None  # of `by`
     confidence: Annotated[int, Field(ge=0, le=9)] | None = None  # a tenth of the range of p_false
+    claim_kind: ClaimKind | None = None  # items on which a claim of this kind was judged wrongly
     below_iou: float | None = None
     only: Literal["wrong", "boxed", "blind", "primed", "synthetic", "doubted"] | None = None
     against: Name | None = None
@@ -102,6 +103,10 @@ def _members(connection: Connection, chosen: Slice) -> Select[Any]:
         query = query.where(scaled >= chosen.confidence, scaled < upper)
     if chosen.below_iou is not None:
         query = query.where(row.iou < chosen.below_iou)
+    if chosen.claim_kind:
+        claim = claim_scores.c
+        misjudged = (claim.kind == chosen.claim_kind, claim.false_pass + claim.false_alarm > 0)
+        query = query.where(exists().where(claim.run_pk == row.run_pk, claim.item_pk == row.item_pk, *misjudged))
     if chosen.only:
         query = query.where(_ONLY[chosen.only])
     if chosen.against and chosen.change:
