@@ -71,7 +71,7 @@ def dtype() -> "torch.dtype":
     return torch.float16 if device() == "cuda" and not torch.cuda.is_bf16_supported() else torch.bfloat16
 
 
-def training_dtype() -> "torch.dtype":
+def fast_dtype() -> "torch.dtype":
     """A CPU with bf16 instructions multiplies large matrices over twice as fast in it. Any other is far slower."""
     import torch
 

@@ -1,156 +1,215 @@
-"""Checking claims against a scene: how likely each is to hold and, where it does not, what is wrong and where."""
+"""How likely each demand is to hold. Models say what they see, and negation, counts and sides are worked out here."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from redmark.models.claims.demands import Demand, Thing
 from redmark.models.claims.detector import Detection
-from redmark.models.claims.lexicon import BACKDROPS, same_family, with_article
-from redmark.models.claims.reading import OPPOSITE, Amount, Claims, Position, Thing
+from redmark.models.claims.lexicon import plural, same_family
 from redmark.models.claims.scene import Scene, chance
-from redmark.models.verdict import Box, Region
+from redmark.models.claims.witness import Testimony
+from redmark.models.metrics import iou
+from redmark.models.verdict import Box
 
-# Log-odds. That a prompt asks for a thing makes a faint sighting of it more believable.
-_EXPECTED = 1.5
+# All in log-odds.
+EXPECTED = 1.5  # that a prompt asks for a thing makes a faint sighting of it more believable
 _UNSEEN = -5.0
+_SURE = 2.0  # a detector this sure that a claim holds needs no second opinion
 _OVERLOOKED = -3.0  # a detector trained on photos misses this much in drawings and renders
+_DETECTOR_TRUST = 0.7  # where the VLM has a say too
+_COUNT_BENEFIT = 1.0  # a VLM spreads its count over neighbouring numbers, even when it is right
 _BACKGROUND_SHARE = 0.1  # of the counted things' size: "two cars" does not count the traffic in the distance
-_WORDING = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
 
 
 class Finding(NamedTuple):
-    holds: float  # a probability
-    account: str
-    regions: Sequence[Region] = ()
+    demand: Demand
+    odds: float | None  # that it holds; None where nothing could check it
+    is_disputed: bool = False  # the models disagree about what the things are, so neither word is final
+
+    @property
+    def holds(self) -> float | None:
+        return None if self.odds is None else chance(self.odds)
+
+    @property
+    def fails(self) -> bool:
+        return self.odds is not None and self.odds < 0
 
 
-class Checker:
-    def __init__(self, scene: Scene, claims: Claims, second_opinion: Callable[[str], float]) -> None:
-        """`second_opinion` gives the log-odds that the picture shows something."""
-        self.scene, self.claims, self.second_opinion = scene, claims, second_opinion
-        self._named = {label for amount in claims.amounts for label in amount.thing.labels}
-        self._blamed: list[Box] = []
+def _shows(words: str) -> str:
+    return f"Does this image show {words}? Answer yes or no."
 
-    def findings(self) -> list[Finding]:
-        found = [self._amount(amount) for amount in self.claims.amounts]
-        placed = [self._position(position) for position in self.claims.positions]
-        # A thing that only the VLM can see has no box, so its position is the VLM's to check too.
-        self.claims.left_over |= None in placed and all(finding.holds >= 0.5 for finding in found)
-        return found + list(filter(None, placed))
 
-    def _amount(self, claim: Amount) -> Finding:
-        thing, least, most = claim.thing, claim.least, claim.most
-        seen = self.scene.matching(thing)
-        counted = sorted((found.box.area for found in seen if found.odds > 0), reverse=True)[: most or 0]
-        seen = [found for found in seen if found.box.area >= _BACKGROUND_SHARE * min(counted, default=0)]
-        odds = [found.odds for found in seen] + [_UNSEEN - _EXPECTED] * (max(least, most or 0) + 1)
-        # There are enough if the last one needed is real, and not too many if the next one is not.
-        enough = chance(odds[least - 1] + (_EXPECTED if most is None else _EXPECTED / 2)) if least else 1.0
-        few_enough = 1.0 if most is None else chance(-odds[most] + (_EXPECTED / 2 if most else 0))
-        sure = [found for found in seen if found.odds > 0]
+def _clip(odds: float, limit: float) -> float:
+    return max(-limit, min(odds, limit))
 
-        if enough < 0.5 and least == 1 and not any(found.odds > -_EXPECTED for found in self.scene.of_kind(thing)):
-            enough = chance(max(odds[0] + _EXPECTED, _OVERLOOKED) + self.second_opinion(with_article(str(thing))))
-            if enough >= 0.5:
-                return Finding(enough, f"The detector finds no {thing}, and the small VLM clearly does.")
-        if few_enough < 0.5:
-            surplus = sorted(sure, key=_prominence, reverse=True)[most:]
-            account = f"Found {len(sure)} × {thing} where the prompt wants {most or 'none'}."
-            note = f"one {thing} too many" if most else f"there should be no {thing}"
-            return Finding(
-                few_enough,
-                account,
-                [Region(bbox=f.box, label="count" if most else "extra", note=note, action="delete") for f in surplus],
-            )
-        if enough >= 0.5:
-            return Finding(
-                min(enough, few_enough), f"Found {max(len(sure), least) or 'no'} × {thing}.".replace("no ×", "no")
-            )
-        return Finding(enough, *self._shortfall(claim, sure))
 
-    def _shortfall(self, claim: Amount, sure: list[Detection]) -> tuple[str, list[Region]]:
-        thing, wanted = claim.thing, with_article(str(claim.thing))
-        spoken_for = {
-            found.box
-            for amount in self.claims.amounts
-            if amount.thing.colour
-            for found in self.scene.matching(amount.thing)
-            if found.odds > 0
-        }
-        miscoloured = [
-            f
-            for f in self.scene.of_kind(thing)
-            if thing.colour and f.odds > -_EXPECTED and f.box not in {*spoken_for, *self._blamed}
-        ]
-        if miscoloured:
-            box = max(miscoloured, key=_prominence).box
-            colour = self.scene.main_colour(box)
-            note = (
-                f"the {thing.name} is "
-                f"{'mostly other colours' if colour == thing.colour else colour}, not {thing.colour}"
-            )
-            region = Region(bbox=box, label="attribute", note=note, action="modify", fix=wanted)
-        elif sure:
-            note = f"found {len(sure)} × {thing} where the prompt wants {claim.least}"
-            region = Region(
-                bbox=self.scene.free_space(self._blamed), label="count", note=note, action="add", fix=wanted
-            )
-        elif stand_in := self._stand_in(thing):
-            note = f"this is {with_article(stand_in.label)}, not {wanted}"
-            region = Region(bbox=stand_in.box, label="wrong_object", note=note, action="modify", fix=wanted)
-        else:
-            region = Region(
-                bbox=self.scene.free_space(self._blamed),
-                label="missing",
-                note=f"there is no {thing}",
-                action="add",
-                fix=wanted,
-            )
-        self._blamed.append(region.bbox)
-        return f"{region.note[0].upper()}{region.note[1:]}.", [region]
+def check(demands: Sequence[Demand], scene: Scene, hear: Callable[[Iterable[str]], Testimony]) -> list[Finding]:
+    """The detector looks first. The VLM then answers, all at once, whatever that leaves open."""
+    measured = {demand: _measure(demand, scene) for demand in demands if demand.is_checked}
+    questions = {demand: _question(demand) for demand, odds in measured.items() if _needs_witness(demand, odds)}
+    contexts = {
+        demand: _shows(f'"{demand.context}"') for demand in questions if _takes_context(demand, measured[demand])
+    }
+    testimony = hear([*questions.values(), *contexts.values()])
 
-    def _stand_in(self, thing: Thing) -> Detection | None:
-        """What was drawn in a missing thing's place: a prominent object that the prompt never asked for."""
-        sure = [found for found in self.scene.detections if found.odds > 0]
-        asked_for = max((_prominence(found) for found in sure if found.label in self._named), default=0)
+    heard = {demand: _heard(demand, question, testimony) for demand, question in questions.items()}
+    confused = _confused_labels(scene, measured, heard)
+    findings = []
+    for demand in demands:
+        by_detector, by_vlm = measured.get(demand), heard.get(demand)
+        if demand.kind in ("count", "absence") and demand.thing and scene.labels_for(demand.thing) & confused:
+            findings.append(_despite_confusion(demand, by_detector, by_vlm))
+            continue
+        odds = _combined(by_detector, by_vlm)
+        if odds is not None and demand in contexts:
+            odds += testimony.support(contexts[demand])
+        findings.append(Finding(demand, odds))
+    return _without_dependents_of_the_missing(findings)
 
-        def likeness(found: Detection) -> float:
-            return _prominence(found) * (2 if same_family(found.label, thing.labels[0]) else 1)
 
-        strangers = [found for found in sure if found.label not in self._named and found.box not in self._blamed]
-        prominent = [found for found in strangers if likeness(found) > asked_for / 2]
-        # People turn up unasked beside everything, and are seldom a wrongly drawn object.
-        return max(prominent, key=lambda found: (found.label != "person", likeness(found)), default=None)
+def _needs_witness(demand: Demand, by_detector: float | None) -> bool:
+    if demand.kind == "position" and not demand.question:  # a VLM cannot tell left from right
+        return by_detector is None and demand.side in ("above", "below")
+    return by_detector is None or by_detector < _SURE or demand.kind in ("absence", "attribute")
 
-    def _position(self, claim: Position) -> Finding | None:
-        """None where one of the things is missing, which its own claim reports."""
-        size = self.scene.picture.size
 
-        def candidates(thing: Thing) -> list[Detection]:
-            seen = [found for found in self.scene.matching(thing) if found.odds > -_EXPECTED]
-            return [found for found in seen if found.odds > 0] or seen[:1]
+def _takes_context(demand: Demand, by_detector: float | None) -> bool:
+    return (
+        bool(demand.context)
+        and by_detector is None
+        and demand.expected
+        and demand.kind in ("object", "attribute", "relation")
+    )
 
-        anchors = [found.box for found in candidates(claim.anchor)] if claim.anchor else [Box.whole(size)]
-        pairs = [(found.box, anchor) for found in candidates(claim.thing) for anchor in anchors if found.box != anchor]
-        if not pairs:
-            both_seen = anchors and candidates(claim.thing)
-            return Finding(0.1, f"Found one {claim.thing} where the prompt relates two.") if both_seen else None
-        axis, sign = int(claim.relation in ("above", "below")), 1 if claim.relation in ("left", "above") else -1
 
-        def lead(pair: tuple[Box, Box]) -> float:
-            return sign * (pair[1].centre[axis] - pair[0].centre[axis]) / size[axis]
+def _question(demand: Demand) -> str:
+    if demand.question or demand.thing is None:
+        return demand.question or _shows(demand.words)
+    if demand.kind == "count":
+        return f"How many {plural(str(demand.thing))} are there? Answer with a number."
+    if demand.kind == "absence":
+        return f"Is there any {demand.thing}? Answer yes or no."
+    return _shows(demand.words)
 
-        best = max(pairs, key=lead)
-        holds = chance(40 * lead(best))  # a tenth of the picture apart is all but certain
-        where = f"the {claim.anchor}" if claim.anchor else "the middle"
-        if holds >= 0.5:
-            return Finding(holds, f"The {claim.thing} is {_WORDING[claim.relation]} {where}.")
-        note = f"the {claim.thing} is {_WORDING[OPPOSITE[claim.relation]]} {where}"
-        fix = f"{with_article(str(claim.thing))} {_WORDING[claim.relation]} {where}"
-        box = Box.around(best) if claim.anchor else best[0]
-        return Finding(
-            holds, f"T{note[1:]}.", [Region(bbox=box, label="position", note=note, action="modify", fix=fix)]
+
+def _heard(demand: Demand, question: str, testimony: Testimony) -> float | None:
+    if demand.kind == "count":
+        counts = testimony.counts(question)
+        if not counts or demand.least > 9:
+            return None
+        within = sum(
+            p for n, p in counts.items() if demand.least <= n <= (math.inf if demand.most is None else demand.most)
         )
+        return _clip(math.log((within + 0.02) / (1.02 - within)) + _COUNT_BENEFIT, 3)
+    odds = testimony.odds(question, "relation" if demand.kind == "position" else demand.kind)
+    return odds if demand.expected and demand.kind != "absence" else -odds
 
 
-def _prominence(found: Detection) -> float:
-    return found.box.area * chance(found.odds) * (0.5 if found.label in BACKDROPS else 1)
+def _combined(by_detector: float | None, by_vlm: float | None) -> float | None:
+    if by_detector is None or by_vlm is None:
+        return by_vlm if by_detector is None else by_detector
+    return _DETECTOR_TRUST * by_detector + by_vlm
+
+
+def _measure(demand: Demand, scene: Scene) -> float | None:
+    """The log-odds by boxes and pixels alone, or None where they cannot tell."""
+    thing = demand.thing
+    if thing is None:
+        return None
+    if demand.kind == "position":
+        lead = placement(demand, scene)
+        return None if lead is None else _clip(40 * lead.share, 6) * (1 if demand.expected else -1)
+    if not scene.knows(thing) or not demand.expected:
+        return None
+    if demand.kind == "object":
+        seen = scene.of_kind(thing)
+        return max(seen[0].odds + EXPECTED if seen else _UNSEEN, _OVERLOOKED)
+    if demand.kind in ("count", "absence"):
+        return _amount(demand, counted(thing, demand.most, scene))
+    if demand.kind == "attribute" and thing.colour:
+        likely = [found for found in scene.of_kind(thing) if found.odds > -EXPECTED]
+        return _clip(max(scene.colour_odds(found.box, thing.colour) for found in likely), 3) if likely else None
+    return None
+
+
+def counted(thing: Thing, most: int | None, scene: Scene) -> list[Detection]:
+    """The surest first, without those that are tiny beside the ones that the prompt is about."""
+    seen = scene.matching(thing)
+    wanted_areas = sorted((found.box.area for found in seen if found.odds > 0), reverse=True)[: most or 0]
+    return [found for found in seen if found.box.area >= _BACKGROUND_SHARE * min(wanted_areas, default=0)]
+
+
+def _amount(demand: Demand, seen: list[Detection]) -> float:
+    """There are enough if the last one needed is real, and not too many if the next one is not."""
+
+    def odds_of(position: int) -> float:
+        return seen[position].odds if position < len(seen) else _UNSEEN
+
+    benefit = EXPECTED / 2 if demand.most else 0
+    enough = odds_of(demand.least - 1) + EXPECTED - benefit if demand.least else math.inf
+    few_enough = math.inf if demand.most is None else benefit - odds_of(demand.most)
+    return _clip(min(enough, few_enough), 6)
+
+
+class Placement(NamedTuple):
+    share: float  # of the picture, by which the thing is on the wanted side; negative on the other
+    boxes: list[Box]
+
+
+def placement(demand: Demand, scene: Scene) -> Placement | None:
+    """By the pair of boxes that suits the demand best. None where boxes cannot settle it."""
+    things = [thing for thing in (demand.thing, demand.other) if thing]
+    axis = 1 if demand.side in ("above", "below") else 0
+    if axis == 1 and not all(map(scene.knows, things)):  # the sky and the floor have no useful box
+        return None
+
+    def candidates(thing: Thing) -> list[Box]:
+        seen = [found for found in scene.matching(thing) if found.odds > -EXPECTED]
+        return [found.box for found in [one for one in seen if one.odds > 0] or seen[:1]]
+
+    size = scene.picture.size
+    anchors = candidates(things[1]) if demand.other else [Box.whole(size)]
+    sign = 1 if demand.side in ("left", "above") else -1
+    placements = [
+        Placement(
+            sign * (anchor.centre[axis] - box.centre[axis]) / size[axis], [box, anchor] if demand.other else [box]
+        )
+        for box in candidates(things[0])
+        for anchor in anchors
+        if iou(box, anchor) < 0.8 or not demand.other  # else it is one object under two names
+    ]
+    return max(placements, default=None)
+
+
+def _confused_labels(scene: Scene, measured: dict[Demand, float | None], heard: dict[Demand, float | None]) -> set[str]:
+    """Where the VLM sees a cat and the detector sees only dogs, neither the cats nor the dogs can be counted."""
+    confused: set[str] = set()
+    for demand, by_vlm in heard.items():
+        is_overlooked = demand.kind == "object" and (measured[demand] or 0) < 0 < (by_vlm or 0)
+        if is_overlooked and demand.thing:
+            labels = scene.labels_for(demand.thing)
+            sure = {found.label for found in scene.detections if found.odds > 0}
+            confused |= labels | {other for other in sure if any(same_family(other, label) for label in labels)}
+    return confused
+
+
+def _despite_confusion(demand: Demand, by_detector: float | None, by_vlm: float | None) -> Finding:
+    """The VLM's word can pass a claim, and cannot fail it."""
+    odds = by_detector if by_vlm is None else by_vlm
+    return Finding(demand, odds) if odds is not None and odds >= 0 else Finding(demand, 0.0, is_disputed=True)
+
+
+def _without_dependents_of_the_missing(findings: list[Finding]) -> list[Finding]:
+    """A missing dog has no colour, count or place. Its one claim fails, and the others go unchecked."""
+    missing = {
+        one.demand.thing.name for one in findings if one.demand.kind == "object" and one.demand.thing and one.fails
+    }
+    kept = []
+    for finding in findings:
+        demand = finding.demand
+        is_moot = demand.kind not in ("object", "absence") and any(
+            thing and thing.name in missing for thing in (demand.thing, demand.other)
+        )
+        kept.append(Finding(demand, None) if is_moot else finding)
+    return kept

@@ -17,15 +17,18 @@ from transformers import (
 )
 
 from redmark.models import hardware
-from redmark.models.claims.lexicon import UNLABELLED_IN_COCO, Vocabulary, canonical, common_labels, with_article
+from redmark.models.claims.lexicon import COMMON_LABELS, UNLABELLED_IN_COCO, canonical, with_article
 from redmark.models.loading import from_pretrained, loading
 from redmark.models.pictures import Picture
 from redmark.models.verdict import Box
 
+DEFAULT_DETECTOR = "facebook/detr-resnet-50"
+OPEN_DETECTOR = "google/owlvit-base-patch32"  # finds what the default has no label for
 # The score at which a detection is as likely right as wrong. Softmax heads are bold, and open vocabularies shy.
 _EVEN_ODDS = {"detr": 0.8, "yolos": 0.8, "owlvit": 0.1, "owlv2": 0.2, "grounding-dino": 0.35, "mm-grounding-dino": 0.35}
 _FAINTEST = -4.0  # log-odds; anything fainter is dropped
 _SAME_OBJECT_IOU = 0.6
+_GLANCE = {"shortest_edge": 560, "longest_edge": 933}  # pixels, for a detector that takes any size
 
 
 class Detection(NamedTuple):
@@ -38,52 +41,63 @@ class Detector:
     def __init__(self, spec: str) -> None:
         with loading(spec):
             config = from_pretrained(AutoConfig, spec)
-            is_open = type(config) in MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
-            model_class = AutoModelForZeroShotObjectDetection if is_open else AutoModelForObjectDetection
-            self.model = from_pretrained(model_class, spec).to(hardware.device()).eval()
-            self.processor = from_pretrained((AutoProcessor if is_open else AutoImageProcessor), spec)
+            self.is_open = type(config) in MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
+            model_class = AutoModelForZeroShotObjectDetection if self.is_open else AutoModelForObjectDetection
+            self.model = from_pretrained(model_class, spec).eval()
+            self.model.to(hardware.device(), memory_format=torch.channels_last)
+            self.processor = from_pretrained(AutoProcessor if self.is_open else AutoImageProcessor, spec)
         self.even_odds = torch.tensor(_EVEN_ODDS.get(config.model_type, 0.5)).logit()
         self._names = {index: canonical(name) for index, name in config.id2label.items()}
-        labels = set(self._names.values()) - {"n/a"}
-        if config.num_labels in (91, 92) and "toothbrush" in labels:
-            labels -= UNLABELLED_IN_COCO
-        self.vocabulary = Vocabulary(common_labels() if is_open else labels, is_open=is_open)
+        self.labels = set(COMMON_LABELS if self.is_open else self._names.values()) - {"n/a"}
+        if config.num_labels in (91, 92) and "toothbrush" in self.labels:
+            self.labels -= UNLABELLED_IN_COCO
         self._detect = lru_cache(maxsize=16)(self._run)  # several prompts often share a picture
 
-    def detect(self, picture: Picture, wanted: Collection[str]) -> list[Detection]:
-        """Everything that it sees, the surest first."""
-        asked = tuple(sorted({*wanted, *self.vocabulary.labels})) if self.vocabulary.is_open else ()
-        return self._detect(picture, asked)
+    def detect(self, picture: Picture, wanted: Collection[str] = (), *, closely: bool = False) -> list[Detection]:
+        """Everything that it sees, the surest first. An open vocabulary looks for the `wanted` things alone.
+
+        `closely` takes three times as long, and is for counting, which needs the small and half-hidden ones too.
+        """
+        if self.is_open:
+            return self._detect(picture, tuple(sorted(wanted)), True)
+        return self._detect(picture, (), closely)
 
     @torch.inference_mode()
-    def _run(self, picture: Picture, asked: tuple[str, ...]) -> list[Detection]:
-        image, (width, height) = picture.load(), picture.size
-        options: dict[str, Any] = {
-            "threshold": (self.even_odds + _FAINTEST).sigmoid().item(),
-            "target_sizes": [(height, width)],
-        }
-        if asked:
-            phrases = [with_article(label) for label in asked]
-            inputs = self.processor(images=image, text=[phrases], return_tensors="pt").to(self.model.device)
-            found = self.processor.post_process_grounded_object_detection(
-                self.model(**inputs), text_labels=[phrases], **options
-            )[0]
-            by_phrase = dict(zip(phrases, asked, strict=True)) | dict(zip(asked, asked, strict=True))
+    def _run(self, picture: Picture, wanted: tuple[str, ...], closely: bool) -> list[Detection]:
+        width, height = picture.size
+        threshold = (self.even_odds + _FAINTEST).sigmoid().item()
+        limits = {"threshold": threshold, "target_sizes": [(height, width)]}
+        if self.is_open:
+            phrases = [with_article(label) for label in wanted]
+            output = self._forward(
+                self.processor(images=picture.load(), text=[phrases], truncation=True, return_tensors="pt")
+            )
+            [found] = self.processor.post_process_grounded_object_detection(output, text_labels=[phrases], **limits)
+            by_phrase = dict(zip(phrases, wanted, strict=True)) | dict(zip(wanted, wanted, strict=True))
             labels = [by_phrase.get(text, "") for text in found["text_labels"]]
         else:
-            inputs = self.processor(images=image, return_tensors="pt").to(self.model.device)
-            found = self.processor.post_process_object_detection(self.model(**inputs), **options)[0]
+            smaller = {} if closely or not self.processor.size.get("longest_edge") else {"size": _GLANCE}
+            output = self._forward(self.processor(images=picture.load(), return_tensors="pt", **smaller))
+            [found] = self.processor.post_process_object_detection(output, **limits)
             labels = [self._names.get(index, "") for index in found["labels"].tolist()]
 
-        boxes, scores = found["boxes"].float().cpu(), found["scores"].float().cpu()
+        boxes = found["boxes"].float().cpu()
+        scores = found["scores"].float().cpu()
         kinds = torch.tensor([labels.index(label) for label in labels], dtype=torch.long)
         odds = (scores.logit(eps=1e-6) - self.even_odds).tolist()
         return [
             Detection(labels[i], odds[i], box)
             for i in batched_nms(boxes, scores, kinds, _SAME_OBJECT_IOU).tolist()
-            if labels[i] in {*asked, *self.vocabulary.labels}
-            and (box := Box.within(boxes[i].round().tolist(), picture.size))
+            if labels[i] in (wanted or self.labels) and (box := Box.within(boxes[i].round().tolist(), picture.size))
         ]
+
+    def _forward(self, inputs: Any) -> Any:
+        """Products are in bf16 where that is fast. The results are not, since bf16 cannot tell 0.998 from 1."""
+        with torch.autocast(hardware.device(), torch.bfloat16, enabled=hardware.fast_dtype() == torch.bfloat16):
+            output = self.model(**inputs.to(self.model.device))
+        output.logits = output.logits.float()
+        output.pred_boxes = output.pred_boxes.float()
+        return output
 
 
 _loaded: WeakValueDictionary[str, Detector] = WeakValueDictionary()

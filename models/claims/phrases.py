@@ -1,201 +1,163 @@
-"""Cutting a prompt into noun phrases and the words that link them."""
+"""Grouping a prompt's words into noun phrases, and telling the phrases that name things from the rest."""
 
-import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from redmark.models.claims.lexicon import Vocabulary
+from textblob.en import lexicon as usual_tags
+
+from redmark.models.claims.lexicon import KNOWN_NOUNS, singular
+from redmark.models.claims.tokens import WORDS, Word
 from redmark.models.colours import COLOUR_WORDS
 
-
-def _words(text: str) -> set[str]:
-    return set(text.split())
-
-
-NUMBERS = {
-    word: n
-    for n, word in enumerate(
-        ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
-    )
-}
-DETERMINERS = _words("a an the any some several many its his her their another this these those each every all")
-PUNCTUATION = _words(", . ; : ! ? ( )")
-NEGATORS = _words("no not without neither nor never")
-CONJUNCTIONS = _words("and or but plus while whereas also too yet")
-BEING = _words("is are was were be being been there here can could should must do does it they that which who where")
-HOLDING = _words(
-    "with has have having contain contains containing include includes including show shows showing shown "
-    "feature features featuring depict depicts depicting see seen visible present appear appears of"
-)
-PREPOSITIONS = _words(
-    "on in at by to from for into onto inside outside near beside behind between among against across along "
-    "around through toward towards up down off out during like as than atop within next"
-)
-_POSES = _words(
-    "sit sits stand stands lie lies lay lays rest rests hold holds ride rides wear wears eat eats play plays run runs "
-    "walk walks fly flies look looks sleep sleeps sat stood held made"
-)
-_NOUNS_IN_ING = _words(
-    "building painting drawing ceiling ring king wing string swing dining living parking flying being earring"
-)
-
-_PLACE = r"(?:(?:to|on|at) )?(?:the )?(left|right)(?: hand)?(?: side)?"
-_PICTURE = r"(?:the|this) (?:image|picture|photo|photograph|frame|scene|shot)"
-# Many wordings become one. A word that starts with @ is a link that the parser knows.
-_REWRITES = [
-    (r"[\"“”«][^\"“”«»]*[\"“”»]|(?<!\w)['‘][^'‘’]+['’](?!\w)", " @quote "),
-    (r"n['’]t\b|(?<=\bcan)not\b", " not"),
-    (r"\b(there|it|here)['’]s\b", r"\1 is"),
-    (
-        r"\b(?:\d+|one|two|three|four|five|six|twenty|thirty|forty|fifty)-(?=\w)|"
-        r"\b\w+ (?:dozen|hundred)s?\b(?<!a dozen)",
-        "unread ",
-    ),
-    (
-        r"\b(\d+|two|three|four|five|six) (?:to|or) (?=\d|three|four|five|six|seven)|\b(?:twenty|thirty|forty|fifty) ",
-        "unread ",
-    ),
-    (r"(\w+)-free\b", r", no \1 ,"),
-    (r"(?<=\w)[-_/](?=\w)", " "),
-    (r"\s+", " "),
-    (
-        r"\b(?:highly |ultra |very )?(?:detailed|(?:photo ?)?realistic|high (?:quality|resolution)|"
-        r"best quality|masterpiece|[48]k|u?hd|sharp focus)\b",
-        "",
-    ),
-    (r"\b(?:nobody|no one)\b", "no person"),
-    (r"\bthe number of ([\w ]+?) (?:is|equals) (?:exactly )?(\w+)", r"\2 \1"),
-    (r"\bnot (?:even )?(?:a single|one|any)\b", "no"),
-    (r"\b(?:no more than|not more than|at most|up to)\b", "@most"),
-    (r"\b(?:no fewer than|no less than|at least)\b", "@least"),
-    (r"\b(\w+) or more\b", r"@least \1"),
-    (r"\bmore than\b", "@over"),
-    (r"\b(?:fewer|less) than\b", "@under"),
-    (r"\b(?:zero|0)\b", "no"),
-    (
-        r"\b(?:free (?:of|from)|devoid of|lack(?:s|ing)|excluding|instead of|rather than|minus|"
-        r"except(?: for)?|other than|(?:the )?absence of|empty of)\b",
-        "without",
-    ),
-    (r"\b(?:(?:is|are|was|were|has been) )?(?:removed|taken away|missing(?= from))\b", "@absent"),
-    (r"\b(?:no sign of|no trace of)\b", "no"),
-    (
-        r"\b(?:is|are) (?:missing|absent|nowhere(?: to be seen)?|not (?:present|visible|there|shown|included|in it))\b",
-        "@absent",
-    ),
-    (rf"\b(?:is|are) not in {_PICTURE}", "@absent"),
-    (r"\b(?:a|one) (?:single|lone|solitary)\b|\b(?:single|lone|solitary)\b", "one"),
-    (r"\b(?:a )?pair of (skis|scissors|glasses)\b", r"a \1"),
-    (r"\b(?:a )?(?:pair|couple) of\b|\bboth(?= \w+s\b)", "two"),
-    (r"\b(?:a )?trio of\b", "three"),
-    (r"\ba dozen\b", "twelve"),
-    (r"\b(?:a )?(?:group|herd|flock|crowd|bunch|row|total) of (?=\d|two|three|four|five|six|seven|eight|nine|ten)", ""),
-    (r"\b(?:a )?(?:group|herd|flock|crowd|bunch|row|lot|lots) of\b|\ba few\b|\bmultiple\b", "several"),
-    (
-        r"\b(?:exactly|precisely|just|only|both|in total|altogether|at all|anywhere|in sight|"
-        r"in view|together|directly|somewhere)\b",
-        "",
-    ),
-    (r"\s+", " "),
-    (rf"\b{_PLACE} (?:half )?of {_PICTURE}", r"@side_\1"),
-    (rf"\b(?:in|from) {_PICTURE}|\bin it\b", ""),
-    (rf"\b{_PLACE} of (?:it|them|him|her)\b|\b(?:to|on) (?:its|his|her|their) (left|right)\b", r"@inverse_\1\2"),
-    (rf"\b{_PLACE} of\b", r"@\1"),
-    (
-        r"\b(?:on|to|at) the (left|right)(?: hand)?(?: side)?(?= ?(?:[,.;]|$|and\b|with\b|is\b|are\b|there\b|an?\b))",
-        r"@side_\1",
-    ),
-    (r"\b(?:above|higher than) (?:it|them)\b", "@inverse_above"),
-    (r"\b(?:below|under|beneath|underneath) (?:it|them)\b", "@inverse_below"),
-    (r"\b(?:above|higher than)\b", "@above"),
-    (r"\b(?:below|under|beneath|underneath|lower than)\b", "@below"),
-    (
-        r"\b(?:in the (?:shape|form|style) of|shaped like|made (?:out )?(?:of|from)|dressed as|"
-        r"looks? like|looking like|resembling)\b",
-        "like",
-    ),
-    (r"\b(?:on top of|in front of|close to|over)\b", "near"),
-    (r"\b(?:as well as|along with|together with)\b", "and"),
-    (r"\b(?:colou?red|in colou?r)\b", ""),
-    (r"(?:^|(?<=[.,;] ))\s*(?:(?:an?|the|this)\s+)?(?:photo|photograph|picture|image|snapshot|shot|scene|view)\b", ""),
-]
-_COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _REWRITES]
-_TOKEN = re.compile(r"@?\w+(?:['’]s)?|[,.;:!?()]")
+_MEDIA = set(WORDS["media"])
+_NOT_THINGS = _MEDIA | set(WORDS["unpictured"])
+_MANNER = set(WORDS["manner"])
+_THINGS = KNOWN_NOUNS | set(WORDS["things"])
+_ABSTRACT_ENDINGS = ("ness", "ity", "ism", "graphy", "punk", "core")
+_OPENERS = ("determiner", "number", "several", "least", "most", "more", "fewer")
+_NOUNS_IN_ING = {"building", "painting", "drawing", "ceiling", "ring", "string", "swing", "wing", "lighting", "railing"}
 
 
 @dataclass
 class Phrase:
-    """Such as "at least two red cars", with the links that came before it."""
+    """Such as "at least two red cars", with the words that link it to what came before."""
 
-    links: list[str]
-    determiner: str = ""
-    bound: str = ""  # @least, @most, @over or @under
-    number: int | None = None
-    words: list[str] = field(default_factory=list)
+    links: list[Word] = field(default_factory=list)
+    openers: list[Word] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+
+    def linked_by(self, *roles: str) -> bool:
+        return any(link.role in roles for link in self.links)
 
     @property
-    def is_bare(self) -> bool:
-        return not (self.determiner or self.bound) and self.number is None
+    def is_description(self) -> bool:
+        """It has adjectives and no noun, as after "is"."""
+        if not self.words or self.linked_by("no"):
+            return False
+        last = self.words[-1].text
+        if last in COLOUR_WORDS and last != "orange":  # "painted a light blue"
+            return not any(_is_known([word]) for word in self.words)
+        return not self.openers and all(map(_is_adjective, self.words))
+
+    @property
+    def noun(self) -> list[Word]:
+        """The last word and those that name it further, as in "tennis racket". Empty where it names no thing."""
+        words = list(self.words)
+        while (
+            len(words) > 1
+            and _is_style(words[-1])
+            and any(_is_known([word]) for word in words)
+            and not _is_known(words[-2:])
+        ):
+            words.pop()  # "a cat oil painting"
+        if not words or self.is_description:
+            return []
+        start = len(words) - 1
+        while start and (
+            _is_known(words[start - 1 :]) or not (_is_adjective(words[start - 1]) or _is_style(words[start - 1]))
+        ):
+            start -= 1
+        return words[start:] if _is_known(words[start:]) or not _is_style(words[-1]) else []
+
+    @property
+    def adjectives(self) -> list[Word]:
+        before = self.words[: self.words.index(self.noun[0])] if self.noun else self.words
+        shades = [word for word, after in pairwise(before) if word.text == "light" and after.text in COLOUR_WORDS]
+        return [word for word in before if not _is_style(word) or word in shades]
+
+    @property
+    def names_a_known_thing(self) -> bool:
+        return bool(self.noun) and (_is_known(self.noun) or _is_known(self.noun[-1:]))
+
+    @property
+    def names_the_picture(self) -> bool:
+        return bool(self.words) and singular(self.words[-1].text) in _MEDIA
 
 
-def tokens(prompt: str) -> list[str]:
-    text = prompt.lower()
-    for pattern, replacement in _COMPILED:
-        text = pattern.sub(replacement, text)
-    return _TOKEN.findall(text)
+def name_of(words: list[Word]) -> str:
+    return " ".join([*(word.text for word in words[:-1]), singular(words[-1].text.removesuffix("'s"))])
 
 
-def split_phrases(prompt: str, vocabulary: Vocabulary) -> list[Phrase]:
-    """The last phrase has no words: it holds the links that end the prompt."""
-    words = tokens(prompt)
-    phrases = [Phrase([])]
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        current = phrases[-1]
-        number = int(word) if word.isdecimal() and len(word) < 4 else NUMBERS.get(word)
-        if current.words[-1:] == ["unread"] or current.determiner in ("a", "an"):
-            number = None  # the end of a range, or "a 3 tier cake"
-        opens = word in DETERMINERS or number is not None or word in ("@least", "@most", "@over", "@under")
-        joins_colours = (
-            word == "and"
-            and following in COLOUR_WORDS
-            and bool(current.words)
-            and set(current.words) <= set(COLOUR_WORDS)
-        )
-        is_link = not opens and not joins_colours and _is_link(word, current, vocabulary)
-        if (opens or is_link) and current.words:
-            phrases.append(current := Phrase([]))
-        if is_link:
-            current.links += [
-                *filter(None, [current.determiner, current.bound]),
-                *(["@number"] if current.number else []),
-                word,
-            ]
-            current.determiner, current.bound, current.number = "", "", None
-        elif number is not None:
-            current.number = number
-        elif opens:
-            setattr(current, "bound" if word.startswith("@") else "determiner", word)
-        elif not joins_colours:
-            current.words.append(word)
-    return [*phrases, Phrase([])] if phrases[-1].words else phrases
+def is_plain_english(words: list[Word]) -> bool:
+    return all(word.text in usual_tags and not word.is_capitalised for word in words)
 
 
-def _is_link(word: str, phrase: Phrase, vocabulary: Vocabulary) -> bool:
-    if word.startswith("@") or any(
-        word in group for group in (PUNCTUATION, NEGATORS, CONJUNCTIONS, BEING, HOLDING, PREPOSITIONS)
-    ):
+def _is_known(words: list[Word]) -> bool:
+    return name_of(words) in _THINGS
+
+
+def _is_style(word: Word) -> bool:
+    last = singular(word.text.rpartition("-")[2])
+    is_abstract = last in _NOT_THINGS or last in _MANNER or (len(last) > 5 and last.endswith(_ABSTRACT_ENDINGS))
+    return is_abstract or word.text in _MANNER or word.text in _NOT_THINGS or any(map(str.isdigit, word.text))
+
+
+def _is_adjective(word: Word) -> bool:
+    if word.text in COLOUR_WORDS or word.text in WORDS["materials"] or word.role == "and":
         return True
-    if vocabulary.known([*phrase.words, word]):
+    return not _is_known([word]) and word.tag.startswith(("JJ", "VBN", "VBD", "VBG"))
+
+
+def _is_verb(word: Word, phrase: Phrase, following: Word) -> bool:
+    """A word's usual tag says little alone, so this goes by its neighbours."""
+    before = phrase.words[-1] if phrase.words else None
+    is_participle = word.tag in ("VBN", "VBD")
+    is_gerund = word.text.endswith("ing") and word.text not in _NOUNS_IN_ING and not _is_known([word])
+    if (following.role == "word" and _is_known([word, following])) or (before and _is_known([before, word])):
         return False
-    follows_noun = bool(phrase.words) and not set(phrase.words) <= set(COLOUR_WORDS)
-    if word in _POSES:
-        return follows_noun or phrase.is_bare
-    participle = len(word) > 4 and word.endswith(("ing", "ed")) and word not in _NOUNS_IN_ING
-    if participle:  # "a dog sleeping", unlike "a sleeping dog"
-        return follows_noun or (not phrase.words and phrase.is_bare and bool(set(phrase.links[-1:]) & BEING))
-    singular = phrase.determiner in ("a", "an") or phrase.number == 1
-    return (
-        singular
-        and word.endswith("s")
-        and not word.endswith("ss")
-        and bool(phrase.words and vocabulary.known(phrase.words))
-    )
+    if before is None:
+        if phrase.openers or _is_known([word]):
+            return False
+        if following.role == "word":  # "is eating pizza", unlike "sleeping cat"
+            return (
+                (is_gerund or word.tag == "VBZ")
+                and phrase.linked_by("is", "and", "pronoun")
+                and not phrase.linked_by("has")
+            )
+        return is_gerund or (word.tag.startswith("VB") and following.role in (*_OPENERS, "preposition", "has"))
+    if _is_adjective(before) or before.text.endswith("'s"):
+        return False
+    if is_participle:  # "a car parked on", unlike "a snow covered hill"
+        return following.role != "word" or following.text in COLOUR_WORDS or following.tag == "RB"
+    if is_gerund or following.role in _OPENERS:
+        return True
+    if word.tag in ("VB", "VBP") and following.role == "word" and _is_known([before]) and not _is_known([word]):
+        return True  # "person wear jeans"
+    if singular(before.text) != before.text:  # "zebras graze"
+        return not _is_known([word])
+    wants_singular = any(opener.text in ("a", "an", "another") or opener.number == 1 for opener in phrase.openers)
+    return singular(word.text) != word.text and (wants_singular or (word.tag == "VBZ" and not _is_known([word])))
+
+
+def phrases_of(words: list[Word]) -> list[Phrase]:
+    """A phrase with no words holds links that lead nowhere, as at the end of a sentence."""
+    phrases = [Phrase()]
+    for word, following in pairwise([*words, Word("stop", "", 0, 0)]):
+        phrase = phrases[-1]
+        if word.role == "word" and word.tag.startswith("RB") and not _is_known([word]):
+            continue
+        if word.role == "number" and phrase.openers and phrase.openers[-1].text in ("a", "an"):
+            continue  # "a 3 tier cake"
+        if word.role == "word" and _is_verb(word, phrase, following):
+            word.role = "verb"
+        between_adjectives = (
+            phrase.words
+            and all(map(_is_adjective, phrase.words))
+            and _is_adjective(following)
+            and following.role == "word"
+        )
+        if word.role == "and" and between_adjectives:  # "a black and white cat"
+            phrase.words.append(word)
+        elif word.role == "comma" and between_adjectives and phrase.openers and phrase.words[-1].text != "orange":
+            continue  # "a small, bare tree"
+        elif word.role == "word":
+            phrase.words.append(word)
+        else:
+            if phrase.words or (phrase.links and word.role in ("comma", "stop")):
+                phrases.append(phrase := Phrase())
+            if word.role in _OPENERS:
+                phrase.openers.append(word)
+            else:
+                phrase.links.append(word)
+                phrase.openers.clear()
+    return phrases

@@ -1,265 +1,372 @@
-"""What a prompt says that a detector can check. Whatever else it says is left over for the VLM."""
+"""From a prompt to its demands, each tied to its words. Syntax, style, praise and requests demand nothing."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
-from redmark.models.claims.lexicon import Vocabulary
-from redmark.models.claims.phrases import BEING, CONJUNCTIONS, HOLDING, NEGATORS, PUNCTUATION, Phrase, split_phrases
+from redmark.models.claims.demands import Demand, Side, Thing
+from redmark.models.claims.lexicon import label_for, singular, with_article
+from redmark.models.claims.phrases import Phrase, is_plain_english, name_of, phrases_of
+from redmark.models.claims.tokens import Word, words_of
 from redmark.models.colours import COLOUR_WORDS
+from redmark.models.verdict import Span
 
-OPPOSITE = {"left": "right", "right": "left", "above": "below", "below": "above"}
-_EMPTY_LINKS = (PUNCTUATION | CONJUNCTIONS | BEING | HOLDING | {"placed", "located", "positioned", "situated"}) - {"or"}
-_STOPS = {".", ";", "!", "?"}
-
-
-@dataclass(frozen=True)
-class Thing:
-    labels: tuple[str, ...]  # any of these will do
-    name: str  # the prompt's own word
-    colour: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.colour} {self.name}" if self.colour else self.name
+MOST_CHECKED = 40  # demands; those after are listed, and left unchecked
+_MOST_COUNTED = 20
+_LONGEST_GIST = 8  # phrases
+_RELATING = ("verb", "preposition", "like")
+_SIDES: dict[str, Side] = {"left": "left", "right": "right", "above": "above", "higher": "above"}
 
 
-@dataclass(frozen=True)
-class Amount:
-    """Presence (at least one), absence (at most none) or a count, of a thing that may have a colour."""
-
+class _Mention(NamedTuple):
     thing: Thing
-    least: int = 1
-    most: int | None = None
+    spoken: str  # as a question should have it: "a dog", or "dogs"
+    span: Span
 
 
-@dataclass(frozen=True)
-class Position:
-    thing: Thing
-    relation: str  # a key of OPPOSITE
-    anchor: Thing | None  # None for a side of the picture
-
-
-@dataclass
-class Claims:
-    amounts: list[Amount] = field(default_factory=list)
-    positions: list[Position] = field(default_factory=list)
-    left_over: bool = False  # the prompt says more than these claims do
-
-
-def read_claims(prompt: str, vocabulary: Vocabulary) -> Claims:
-    phrases = split_phrases(prompt, vocabulary)
-    reader = _Reader(phrases, vocabulary)
-    for index in range(len(phrases)):
-        reader.read(index)
-    claims = reader.claims
-    claims.amounts = _reconciled(claims)
-    claims.left_over |= not claims.amounts
-    return claims
-
-
-class _Reader:
-    def __init__(self, phrases: list[Phrase], vocabulary: Vocabulary) -> None:
-        self.phrases, self.vocabulary, self.claims = phrases, vocabulary, Claims()
-        self.things: dict[int, Thing] = {}  # what each affirmed phrase names
-        self.denied: dict[int, str] = {}  # the word that negates each denied phrase
-
-    def read(self, index: int) -> None:
-        phrase = self.phrases[index]
-        unread = set(phrase.links) - _EMPTY_LINKS - {"@absent"} | ({phrase.determiner} & {"each"})
-        if phrase.words:
-            if negator := self._negator(index):
-                self.denied[index] = negator
-                unread -= NEGATORS | {"or"}
-                self._deny(index, negator)
-            elif not self._colour_of_previous(index):
-                unread -= self._affirm(index)
-        if not (set(phrase.links) & NEGATORS):
-            unread -= self._place(index)
-        self.claims.left_over |= bool(unread)
-
-    def _negator(self, index: int) -> str:
-        """The word that denies this phrase, "?" where that is unclear, and nothing where it is affirmed."""
-        phrase, following = self.phrases[index], self.phrases[index + 1]
-        links = phrase.links
-        if "@absent" in following.links[:1]:
-            if following.words and not set(following.links) & (PUNCTUATION | CONJUNCTIONS):
-                return "?"  # "missing from the sofa"
-            return "no" if index == 0 or links[-1:] != ["and"] or phrase.determiner == "the" else "?"
-        if negators := [word for word in links if word in NEGATORS]:
-            after = set(links[links.index(negators[-1]) + 1 :])
-            if after & _STOPS:
-                return ""
-            if len(negators) > 1 and negators != ["neither", "nor"]:
-                return "?"
-            if negators[-1] in ("not", "never"):  # "does not contain a dog", unlike "is not chasing a dog"
-                return "not" if after <= HOLDING | {"be"} else "?"
-            return negators[-1] if not after else "?"
-        if (before := self.denied.get(index - 1)) and links:
-            if set(links) <= {",", "or"} and ("or" in links or self._list_ends_in_or(index)):
-                return before
-            if set(links) <= {",", "and"} and (phrase.is_bare or before != "no"):
-                return before if "and" in links and phrase.is_bare else "?"
-            if not set(links) & (_STOPS | CONJUNCTIONS | PUNCTUATION):
-                return "?"  # the sofa in "no cat on a sofa"
-        return ""
-
-    def _list_ends_in_or(self, index: int) -> bool:
-        ending = next((phrase.links for phrase in self.phrases[index:] if phrase.links != [","]), [])
-        return bool({"or", "nor"} & set(ending))
-
-    def _thing(self, phrase: Phrase) -> tuple[Thing, bool] | None:
-        """The thing that a phrase names, and whether that is all that the phrase says."""
-        words = phrase.words
-        plural = (phrase.number or 0) > 1 or (words[-1].endswith("s") and not words[-1].endswith(("ss", "us")))
-        noun = self.vocabulary.noun(words, plural=plural)
-        if noun is None or (words[-1] in COLOUR_WORDS and phrase.is_bare and not set(phrase.links) & NEGATORS):
-            return None
-        if (
-            self.vocabulary.is_open
-            and phrase.is_bare
-            and not (noun.plural or self.vocabulary.known(words) or "no" in phrase.links)
-        ):
-            return None  # probably not a thing that can be boxed, such as "sunlight"
-        adjectives = words[: -noun.length]
-        colours = [COLOUR_WORDS[word] for word in adjectives if word in COLOUR_WORDS]
-        # A person's colour is not a count of pixels, and "a red wine bottle" need not be red.
-        colour = colours[0] if len(colours) == 1 and adjectives[-1] in COLOUR_WORDS and noun.label != "person" else None
-        thing = Thing(
-            (noun.label,), noun.label if noun.exact or noun.plural else " ".join(words[-noun.length :]), colour
+@lru_cache(maxsize=4096)
+def read_prompt(prompt: str) -> tuple[Demand, ...]:
+    reader = _Reader(prompt)
+    fragments = list(_fragments(phrases_of(words_of(prompt))))
+    # A prompt of nothing but unknown tags is about the first of them.
+    firm = [fragment for fragment in fragments if _is_firm(fragment)]
+    firm = firm or [fragment for fragment in fragments if any(phrase.noun for phrase in fragment)][:1]
+    for position, fragment in enumerate(fragments):
+        reader.read(
+            fragment, is_firm=any(fragment is one for one in firm), later=fragments[position + 1 : position + 6]
         )
-        return thing, noun.exact and len(adjectives) == bool(colour)
-
-    def _deny(self, index: int, negator: str) -> None:
-        named = self._thing(self.phrases[index])
-        after = self.phrases[index + 1].links
-        # "No cat on the sofa" and "no black cats" leave room for other cats.
-        narrowed = bool(after) and after[0] not in _EMPTY_LINKS | NEGATORS | {"or", "@absent"}
-        if named and named[1] and negator != "?" and not narrowed and self.phrases[index].number in (None, 1):
-            self.claims.amounts.append(Amount(named[0], 0, 0))
-        else:
-            self.claims.left_over = True
-
-    def _colour_of_previous(self, index: int) -> bool:
-        """Reads "the car is red"."""
-        phrase, subject = self.phrases[index], self.things.get(index - 1)
-        is_colour = len(phrase.words) == 1 and phrase.words[0] in COLOUR_WORDS and phrase.is_bare
-        if not (
-            is_colour and subject and phrase.links and set(phrase.links) <= BEING and subject.labels != ("person",)
-        ):
-            return False
-        if not self._stands_alone(index - 1):
-            return False
-        coloured = replace(subject, colour=COLOUR_WORDS[phrase.words[0]])
-        self.claims.amounts = [replace(a, thing=coloured) if a.thing is subject else a for a in self.claims.amounts]
-        return True
-
-    def _stands_alone(self, index: int) -> bool:
-        """Whether a phrase is the whole subject of what follows: not in "the car by the tree" or "a cat and a dog"."""
-        links = set(self.phrases[index].links)
-        if index == 0 or links & _STOPS or any(link.startswith("@") for link in links):
-            return True
-        said_before = self.things.get(index - 1) is None or self.things.get(index) in [
-            self.things.get(i) for i in range(index)
-        ]
-        return links <= PUNCTUATION | CONJUNCTIONS | HOLDING | BEING and said_before
-
-    def _affirm(self, index: int) -> set[str]:
-        """Returns the links that it made sense of."""
-        phrase = self.phrases[index]
-        named = None if {"like", "as", "for", "from"} & set(phrase.links[-1:]) else self._thing(phrase)
-        other = self.things.get(index - 1)
-        if "or" in phrase.links:  # either will do, so neither is claimed alone
-            self.claims.amounts = [amount for amount in self.claims.amounts if amount.thing is not other]
-            if not (
-                named
-                and named[1]
-                and other
-                and not (other.colour or named[0].colour or phrase.number)
-                and phrase.links == ["or"]
-            ):
-                return set()
-            either = self.things[index] = Thing(other.labels + named[0].labels, f"{other.name} or {named[0].name}")
-            self.claims.amounts.append(Amount(either))
-            self.claims.left_over |= "," in self.phrases[index - 1].links
-            return {"or"}
-        in_a_choice = self.phrases[index + 1].links == [","] and self._list_ends_in_or(index + 1)
-        if not named or in_a_choice:
-            self.claims.left_over = True
-            return set()
-
-        thing, is_all = named
-        least, most = _range(phrase)
-        self.things[index] = thing
-        self.claims.left_over |= not is_all or phrase.determiner in ("each", "every", "all")
-        if phrase.determiner == "another":
-            least += sum(
-                earlier.labels == thing.labels
-                for at, earlier in self.things.items()
-                if at != index and not thing.colour
-            )
-        # "Two women" does not limit the people.
-        self.claims.amounts.append(Amount(thing, least, most if is_all or self._is_exact_noun(phrase) else None))
-        return set()
-
-    def _is_exact_noun(self, phrase: Phrase) -> bool:
-        noun = self.vocabulary.noun(phrase.words, plural=True)
-        return bool(noun and noun.exact)
-
-    def _place(self, index: int) -> set[str]:
-        """Reads the positions among a phrase's links, and returns those that it could."""
-        links, read = self.phrases[index].links, set()
-        for at, link in enumerate(links):
-            kind, _, relation = link.lstrip("@").rpartition("_")
-            if not link.startswith("@") or relation not in OPPOSITE:
-                continue
-            leads = index == 0 or bool(
-                set(links[:at]) & (_STOPS | {"and", ",", "while", "but"})
-            )  # "on the left is a cat"
-            if kind == "side":
-                thing, anchor = self.things.get(index if leads else index - 1), None
-            elif kind == "inverse":  # "a cat with a dog to its left"
-                thing, anchor = (self.things.get(i) for i in ((index, index - 1) if leads else (index - 1, index - 2)))
-            elif leads:  # "left of the cat is a dog"
-                subject = self.phrases[index + 1] if index + 1 < len(self.phrases) else None
-                named = (
-                    self._thing(subject) if subject and subject.words and set(subject.links) <= BEING | {","} else None
-                )
-                thing, anchor = named[0] if named else None, self.things.get(index)
-            else:
-                thing, anchor = self.things.get(index - 1), self.things.get(index)
-            if not leads and kind != "inverse" and index and not self._stands_alone(index - 1):
-                joined = set(self.phrases[index - 1].links) <= CONJUNCTIONS | {","}
-                self.claims.left_over = True
-                thing = thing if joined else None  # in "a dog holding a ball, left of a car", it could be either
-            if thing and (anchor or kind == "side"):
-                self.claims.positions.append(Position(thing, relation, anchor))
-                read.add(link)
-        return read
+    reader.end_sentence()
+    unique: dict[Demand, Demand] = {}
+    for demand in _reconciled(reader.demands):
+        unique.setdefault(
+            replace(
+                demand, span=None, context="", words="" if demand.kind == "object" and demand.thing else demand.words
+            ),
+            demand,
+        )
+    demands = list(unique.values())
+    return (*demands[:MOST_CHECKED], *(replace(demand, is_checked=False) for demand in demands[MOST_CHECKED:]))
 
 
-def _range(phrase: Phrase) -> tuple[int, int | None]:
-    n = phrase.number
-    if n is None:
-        return 2 if phrase.determiner in ("several", "many") else 1, None
-    return {"@least": (n, None), "@over": (n + 1, None), "@most": (0, n), "@under": (0, max(n - 1, 0))}.get(
-        phrase.bound, (n, n)
+def _fragments(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
+    """The stretches between commas, without what they say about the picture's making or about the request."""
+    fragment: list[Phrase] = []
+    is_over = False
+    for phrase in phrases:
+        if phrase.linked_by("comma", "stop"):
+            yield fragment
+            fragment = []
+            is_over = False
+        last = fragment[-1] if fragment else None
+        if last and last.names_the_picture and phrase.linked_by("has", "credit") and not _shows_a_thing(fragment):
+            fragment = [Phrase([link for link in fragment[0].links if link.role in ("comma", "stop", "no")])]
+            is_over = False  # whatever led up to "a photo of" was the request
+        names_a_maker = (
+            phrase.links and phrase.links[-1].text == "by" and phrase.words and phrase.words[0].is_capitalised
+        )
+        is_over = is_over or phrase.linked_by("credit") or bool(names_a_maker and not phrase.openers)
+        if not is_over:
+            fragment.append(phrase)
+        elif phrase.names_the_picture:
+            fragment.append(Phrase(words=phrase.words))
+    yield fragment
+
+
+def _shows_a_thing(fragment: list[Phrase]) -> bool:
+    return any(phrase.names_a_known_thing for phrase in fragment) and not any(
+        phrase.linked_by("chat", "request") for phrase in fragment[:1]
     )
 
 
-def _reconciled(claims: Claims) -> list[Amount]:
-    """A thing that is named twice may be the same one or another, so neither mention sets an upper limit."""
-    amounts = list(dict.fromkeys(claims.amounts))
-    kept = []
-    for amount in amounts:
-        rivals = [
-            other
-            for other in claims.amounts
-            if other is not amount
-            and other.least
-            and other.thing.labels == amount.thing.labels
-            and (other.thing.colour == amount.thing.colour or not amount.thing.colour)
+def _is_firm(fragment: list[Phrase]) -> bool:
+    """Whether it surely speaks of things in the picture. "Film grain" and any other unknown tag do not."""
+    if any(phrase.names_a_known_thing or phrase.linked_by("quote") for phrase in fragment):
+        return True
+    if any(phrase.noun and phrase.linked_by("request") for phrase in fragment):
+        return True
+    if any(phrase.linked_by("chat") for phrase in fragment):
+        return False
+    return any(
+        phrase.noun and (phrase.openers or phrase.linked_by("no")) and not phrase.noun[-1].is_capitalised
+        for phrase in fragment
+    )
+
+
+def _side(link: Word) -> Side:
+    return next((side for word, side in _SIDES.items() if word in link.text), "below")
+
+
+def _span(*words: Word) -> Span:
+    return min(word.start for word in words), max(word.end for word in words)
+
+
+def _said(words: list[Word]) -> str:
+    return " ".join(word.text for word in words)
+
+
+class _Reader:
+    def __init__(self, prompt: str) -> None:
+        self.prompt = prompt
+        self.demands: list[Demand] = []
+        self.mentions: list[_Mention] = []
+        self.subject: _Mention | None = None  # of the present clause
+        self.topic: _Mention | None = None  # the sentence's first subject
+        self.waiting: tuple[Word, _Mention | None] | None = None  # "to the left of the dog is…"
+        self.is_inside = False  # the subject is something that the topic is "with"
+        self.gist: list[str] = []  # the sentence's affirmed phrases
+        self.sentence_start = 0  # among the demands
+        self.is_denying = False  # inside a list that began with "no"
+
+    def read(self, fragment: list[Phrase], *, is_firm: bool, later: list[list[Phrase]]) -> None:
+        for position, phrase in enumerate(fragment):
+            rest = [*fragment[position + 1 :], *(one for more in later for one in more)]
+            if phrase.linked_by("stop"):
+                self.end_sentence()
+            if (phrase.linked_by("and") and phrase.linked_by("is", "verb")) or (
+                phrase.linked_by("is") and self.is_inside
+            ):
+                self.subject = self.topic
+            self._quotes_and_sides(phrase)
+            if phrase.noun and not is_firm:
+                if is_plain_english(phrase.noun) and not any(one.linked_by("chat") for one in fragment):
+                    self._add(Demand("object", _span(*phrase.noun), name_of(phrase.noun), is_checked=False))
+            elif phrase.noun and self._is_denied(phrase, rest):
+                self._deny(phrase, rest)
+            elif phrase.noun:
+                self._affirm(phrase)
+            elif self.subject and (is_firm or phrase.linked_by("is")):
+                self._predicate(phrase, self.subject)
+
+    def end_sentence(self) -> None:
+        context = " ".join(self.gist) if 1 < len(self.gist) <= _LONGEST_GIST else ""
+        self.demands[self.sentence_start :] = [
+            replace(one, context=context) for one in self.demands[self.sentence_start :]
         ]
-        if rivals and amount.most is not None:
-            claims.left_over = True
-            kept += [replace(amount, most=None)] if amount.least else []
+        self.sentence_start = len(self.demands)
+        self.gist = []
+        self.subject = self.topic = None
+
+    def _add(self, demand: Demand) -> None:
+        self.demands.append(demand)
+
+    def _quotes_and_sides(self, phrase: Phrase) -> None:
+        """The links that need no noun after them."""
+        for at, link in enumerate(phrase.links):
+            leads = not self.mentions or any(before.role in ("stop", "comma", "and") for before in phrase.links[:at])
+            if link.role == "quote":
+                text = self.prompt[link.start + 1 : link.end - 1]
+                self._add(
+                    Demand(
+                        "text",
+                        _span(link),
+                        f'the text "{text}"',
+                        question=f'Does the text "{text}" appear in this image? Answer yes or no.',
+                    )
+                )
+            elif link.role in ("side", "inverse") and leads and (phrase.noun or not self.subject):
+                self.waiting = link, self.mentions[-1] if link.role == "inverse" and self.mentions else None
+            elif link.role == "side":
+                self._place(self.mentions[-1], link, None)
+            elif link.role == "inverse" and len(self.mentions) > 1:
+                self._place(self.mentions[-1], link, self.mentions[-2])
+
+    def _is_denied(self, phrase: Phrase, rest: list[Phrase]) -> bool:
+        roles = [link.role for link in phrase.links if link.role not in ("is", "chat", "request")]
+        is_absent = bool(rest and rest[0].links) and rest[0].links[0].role == "absent"
+        ends_list = next((one for one in (phrase, *rest) if [link.role for link in one.links] != ["comma"]), None)
+        continues = (
+            bool(ends_list and ends_list.words)
+            and ends_list is not None
+            and (ends_list.linked_by("or") or (ends_list.linked_by("and") and not ends_list.openers))
+        )
+        in_list = self.is_denying and continues and set(roles) <= {"comma", "or", "and"}
+        self.is_denying = (
+            "no" in roles or in_list or ("not" in roles and set(roles[roles.index("not") + 1 :]) <= {"has"})
+        )
+        return self.is_denying or is_absent
+
+    def _deny(self, phrase: Phrase, rest: list[Phrase]) -> None:
+        thing = _thing(phrase)
+        words = [*phrase.adjectives, *phrase.noun]
+        described = with_article(name_of(words))
+        if rest and rest[0].noun and {link.role for link in rest[0].links} in ({"preposition"}, {"position"}):
+            place = rest[0]  # "no cat on the sofa" leaves room for other cats
+            described += f" {_said([*place.links, *place.openers, *place.words])}"
+            words += place.words
+            place.links = []
+        negators = [link for link in phrase.links if link.role == "no"]
+        demand = Demand("absence", _span(*negators, *words), f"no {name_of(words)}", thing, least=0, most=0)
+        is_plain = described == with_article(str(thing))
+        self._add(
+            demand if is_plain else replace(demand, question=f"Is there {described}? Answer yes or no.", expected=False)
+        )
+
+    def _affirm(self, phrase: Phrase) -> None:
+        mention = self._mention(phrase)
+        relating = [link for link in phrase.links if link.role in _RELATING]
+        placing = next((link for link in phrase.links if link.role == "position"), None)
+        is_negated = phrase.linked_by("not")
+        spoken_links = [link for link in phrase.links if link.role in (*_RELATING, "has", "and", "or", "is")]
+        joint = "and" if is_negated or placing else _said(spoken_links) or "and"
+        described = _said([*phrase.openers, *phrase.adjectives, *phrase.noun])
+        self.gist.append(f"{joint} {described}" if self.gist else described)
+        if placing and self.subject and not (phrase.linked_by("comma") and not relating):
+            self._place(self.subject, placing, mention, is_negated=is_negated)
+        elif placing:
+            self.waiting = placing, mention
+        elif self.waiting:
+            self._place(mention, *self.waiting)
+            self.waiting = None
+            self._begin_clause(mention)
+        elif relating and self.subject:
+            link = _said([one for one in phrase.links if one.role in (*_RELATING, "has")])
+            words = f"{self.subject.spoken} {link} {mention.spoken}"
+            span = _span(*relating, *phrase.noun)
+            self._add(
+                Demand(
+                    "relation",
+                    span,
+                    words,
+                    self.subject.thing,
+                    mention.thing,
+                    expected=not is_negated,
+                )
+            )
+        elif self.subject and phrase.linked_by("has"):
+            if phrase.links[-1].text != "of":
+                self.subject = mention
+                self.is_inside = True
+        elif not relating:  # "at the beach" sets the scene, and is no subject
+            self._begin_clause(mention)
+
+    def _begin_clause(self, subject: _Mention) -> None:
+        self.subject = self.topic = subject
+        self.is_inside = False
+
+    def _mention(self, phrase: Phrase) -> _Mention:
+        """Adds the demands that the phrase makes alone: that its thing is there, how many, and what it is like."""
+        thing = _thing(phrase)
+        noun = phrase.noun
+        is_plural = singular(noun[-1].text) != noun[-1].text
+        if is_plural or not phrase.openers:
+            spoken = _said(noun)
+        else:  # "a snow" would be wrong
+            spoken = f"the {thing.name}" if phrase.openers[-1].text in ("the", "some") else with_article(thing.name)
+        mention = _Mention(thing, spoken, _span(*noun))
+        same = [
+            one for one in self.mentions if one.thing.name == thing.name or one.thing.name.endswith(f" {thing.name}")
+        ]
+        openers = {opener.text for opener in phrase.openers}
+        if phrase.linked_by("like"):
+            return mention  # "a cloud shaped like a dog" has no dog
+        if phrase.linked_by("or") and self.demands and self.demands[-1].kind == "object":
+            first = self.demands.pop()
+            thing = Thing(f"{first.thing.name if first.thing else first.words} or {thing.name}")
+            mention = _Mention(thing, with_article(thing.name), ((first.span or mention.span)[0], mention.span[1]))
+        if same and "the" in openers and not thing.colour:
+            mention = mention._replace(thing=same[-1].thing)
         else:
-            kept.append(amount)
-    return kept
+            self._add(Demand("object", mention.span, mention.spoken, Thing(thing.name)))
+        if bounds := _bounds(phrase) or ("another" in openers and same and not thing.colour and (len(same) + 1, None)):
+            counted = [*phrase.openers, *phrase.adjectives, *noun]
+            self._add(Demand("count", _span(*counted), _said(counted), thing, least=bounds[0], most=bounds[1]))
+        self._describe(mention, phrase.adjectives, noun)
+        self.mentions.append(mention)
+        return mention
+
+    def _describe(
+        self, mention: _Mention, adjectives: list[Word], noun: list[Word], *, is_negated: bool = False
+    ) -> None:
+        """One demand for the colours together, and one for each other adjective."""
+        shades = [word for word in adjectives if word.text in (*COLOUR_WORDS, "and", "light", "dark")]
+        has_colour = any(word.text in COLOUR_WORDS for word in shades)
+        others = [[word] for word in adjectives if word.role != "and" and not (has_colour and word in shades)]
+        name = mention.thing.name
+        for group in [*others, shades] if has_colour else others:
+            touches_noun = bool(noun) and group[-1] is adjectives[-1]
+            span = _span(*group, *noun) if touches_noun else _span(*group)
+            thing = Thing(name, _colour(group, name))
+            question = f"Is the {name} {_said(group)}?"
+            self._add(
+                Demand(
+                    "attribute",
+                    span,
+                    with_article(f"{_said(group)} {name}"),
+                    thing,
+                    question=question,
+                    expected=not is_negated,
+                )
+            )
+
+    def _predicate(self, phrase: Phrase, subject: _Mention) -> None:
+        """What is said of the subject with no further thing: "is red", "sleeping"."""
+        verbs = [link for link in phrase.links if link.role == "verb" and not phrase.linked_by("comma", "stop")]
+        is_negated = phrase.linked_by("not")
+        if phrase.is_description and (verbs or phrase.linked_by("is")):
+            self._describe(subject, phrase.adjectives, [], is_negated=is_negated)
+        elif verbs and not phrase.linked_by("chat"):
+            words = f"{subject.spoken} {_said(verbs)}"
+            self._add(
+                Demand(
+                    "relation",
+                    _span(*verbs),
+                    words,
+                    subject.thing,
+                    expected=not is_negated,
+                )
+            )
+
+    def _place(self, mention: _Mention, link: Word, anchor: _Mention | None, *, is_negated: bool = False) -> None:
+        words = f"{with_article(str(mention.thing))} {link.text}"
+        span = _span(link)
+        if anchor and link.role == "position":
+            words += f" {anchor.spoken}"
+            span = link.start, anchor.span[1]
+        self._add(
+            Demand(
+                "position",
+                span,
+                words,
+                mention.thing,
+                anchor and anchor.thing,
+                side=_side(link),
+                expected=not is_negated,
+            )
+        )
+
+
+def _colour(adjectives: list[Word], name: str) -> str | None:
+    """Only one plain colour can be counted in pixels, and a person's colour is no such count."""
+    colours = [COLOUR_WORDS[word.text] for word in adjectives if word.text in COLOUR_WORDS]
+    return colours[0] if len(colours) == 1 and label_for(name) != "person" else None
+
+
+def _thing(phrase: Phrase) -> Thing:
+    name = name_of(phrase.noun)
+    return Thing(name, _colour(phrase.adjectives, name))
+
+
+def _bounds(phrase: Phrase) -> tuple[int, int | None] | None:
+    """The least and the most that a phrase allows, if it has a number."""
+    n = next((opener.number for opener in phrase.openers if opener.role == "number"), None)
+    if n is None or n > _MOST_COUNTED:
+        return None
+    by_role: dict[str, tuple[int, int | None]] = {
+        "least": (n, None),
+        "more": (n + 1, None),
+        "most": (0, n),
+        "fewer": (0, n - 1),
+    }
+    return next((by_role[opener.role] for opener in phrase.openers if opener.role in by_role), (n, n))
+
+
+def _reconciled(demands: list[Demand]) -> list[Demand]:
+    """A thing that is named twice may be the same one or another, so neither mention sets an upper limit."""
+    named = [demand.thing.name for demand in demands if demand.kind == "object" and demand.thing]
+    return [
+        replace(demand, most=None)
+        if demand.kind == "count" and demand.thing and not demand.thing.colour and named.count(demand.thing.name) > 1
+        else demand
+        for demand in demands
+    ]

@@ -1,15 +1,16 @@
 """What the detector saw in one picture, in the terms that claims ask about."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from redmark.models.claims.demands import Thing
 from redmark.models.claims.detector import Detection
-from redmark.models.claims.reading import Thing
+from redmark.models.claims.lexicon import BACKDROPS, canonical, label_for
 from redmark.models.colours import COLOURS, colour_shares, main_colour
 from redmark.models.pictures import Picture
 from redmark.models.verdict import Box
@@ -23,36 +24,61 @@ def chance(odds: float) -> float:
 
 
 class Scene:
-    def __init__(self, picture: Picture, detections: list[Detection]) -> None:
-        self.picture, self.detections = picture, detections
+    """Each detector runs only once something is asked of it."""
+
+    def __init__(
+        self,
+        picture: Picture,
+        labels: Collection[str],
+        detect: Callable[[], list[Detection]],
+        search: Callable[[str], list[Detection]],
+    ) -> None:
+        """`detect` finds all that has one of the `labels`. `search` looks for anything by its name."""
+        self.picture = picture
+        self._labels = labels
+        self._detect = detect
+        self._search = search
         self._shares: dict[Box, dict[str, float]] = {}
+
+    @cached_property
+    def detections(self) -> list[Detection]:
+        return self._detect()
 
     @cached_property
     def _image(self) -> Image.Image:
         return self.picture.load()
 
+    def labels_for(self, thing: Thing) -> set[str]:
+        """The detector's labels that cover the thing. They can be wider than it is: "dog" for a puppy."""
+        labels = {label_for(name) or name for name in thing.choices}
+        return {label for label in labels if label in self._labels}
+
+    def knows(self, thing: Thing) -> bool:
+        """Whether the detector has a label for exactly this."""
+        return all(canonical(name) in self._labels for name in thing.choices)
+
     def of_kind(self, thing: Thing) -> list[Detection]:
-        """Whatever their colour. A fainter box that is part of a surer one, or holds several, is not another object."""
-        distinct: list[Detection] = []
-        for found in (found for found in self.detections if found.label in thing.labels):
-            surer = [other.box for other in distinct if other.odds > found.odds + 2]
-            is_part = any(box.overlap(found.box) > 0.9 * found.box.area for box in surer)
-            is_group = sum(box.overlap(found.box) > 0.8 * box.area for box in surer) > 1
-            if not (is_part or is_group):
-                distinct.append(found)
-        return distinct
+        """Whatever their colour, the surest first."""
+        labels = self.labels_for(thing)
+        labelled = [found for found in self.detections if found.label in labels] if labels else []
+        if self.knows(thing):
+            return _distinct(labelled)
+        searched = self._search(thing.name)
+        if any(found.odds > 0 for found in searched) or not any(found.odds > 0 for found in labelled):
+            return _distinct(searched)
+        return _distinct(labelled)
 
     def matching(self, thing: Thing) -> list[Detection]:
         """With odds that take the thing's colour into account, the surest first."""
         found = self.of_kind(thing)
         if thing.colour:
-            found = [one._replace(odds=min(one.odds, self._colour_odds(one.box, thing.colour))) for one in found]
+            found = [one._replace(odds=min(one.odds, self.colour_odds(one.box, thing.colour))) for one in found]
         return sorted(found, key=lambda one: -one.odds)
 
     def main_colour(self, box: Box) -> str:
         return main_colour(self._colour_shares(box))
 
-    def _colour_odds(self, box: Box, colour: str) -> float:
+    def colour_odds(self, box: Box, colour: str) -> float:
         shares = self._colour_shares(box)
         share = shares[colour] + min(shares[colour], sum(shares[name] for name in COLOURS[colour].neighbours) / 2)
         # Glare and shadow put white, grey and black on everything, so those must be the larger part.
@@ -86,3 +112,19 @@ class Scene:
             for i in (2, 1, 3, 0, 4)
         ]
         return min(cells, key=lambda cell: sum(cell.overlap(box) for box in boxes)).grown(0, self.picture.size)
+
+
+def _distinct(detections: list[Detection]) -> list[Detection]:
+    """A fainter box that is part of a surer one, or that holds several, is not another object."""
+    distinct: list[Detection] = []
+    for found in detections:
+        surer = [other.box for other in distinct if other.odds > found.odds + 2]
+        is_part = any(box.overlap(found.box) > 0.9 * found.box.area for box in surer)
+        is_group = sum(box.overlap(found.box) > 0.8 * box.area for box in surer) > 1
+        if not (is_part or is_group):
+            distinct.append(found)
+    return distinct
+
+
+def prominence(found: Detection) -> float:
+    return found.box.area * chance(found.odds) * (0.5 if found.label in BACKDROPS else 1)

@@ -46,7 +46,7 @@ class Tools(NamedTuple):
 
 def query_for_step(trace: Trace, step: Step, images: Images) -> Query:
     references = tuple(images.picture(name) for name in trace.references)
-    return Query(images.picture(str(step.image), trace.size), trace.prompt, trace.question, references)
+    return Query(images.picture(str(step.image), trace.size), trace.prompt, trace.question, references, trace.meta)
 
 
 def draw_first_image(trace: Trace, tools: Tools) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, JsonValue, computed_field
 
 from redmark.models.verdict import Box, Judgement, Region, Size, Text, Verdict
 
@@ -53,6 +53,7 @@ class Trace(BaseModel):
     prompt: Text = ""
     question: Text = ""
     references: list[str] = []
+    meta: dict[str, JsonValue] = {}  # its item's, which can hold the item's own claims
     settings: LoopSettings = LoopSettings()
     size: Size | None = None
     steps: list[Step] = []

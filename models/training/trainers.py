@@ -37,7 +37,7 @@ def require_memory(checkpoint: Checkpoint, settings: TrainingSettings) -> None:
         config = from_pretrained(AutoConfig, checkpoint.weights)
         weights = AutoModelForImageTextToText.from_config(config).num_parameters()
     # Every trained weight has a gradient and Adam's two moments, all in fp32.
-    bytes_each = 16 if settings.full else hardware.training_dtype().itemsize
+    bytes_each = 16 if settings.full else hardware.fast_dtype().itemsize
     needed = weights * bytes_each / hardware.GIB + _WORKING_GIB
     on_gpu = hardware.device() == "cuda"
     present = hardware.gpu_gib() if on_gpu else psutil.virtual_memory().total / hardware.GIB
@@ -55,7 +55,7 @@ def _trainable(checkpoint: Checkpoint, settings: TrainingSettings) -> Any:
         model = from_pretrained(
             AutoModelForImageTextToText,
             checkpoint.weights,
-            dtype=torch.float32 if settings.full else hardware.training_dtype(),
+            dtype=torch.float32 if settings.full else hardware.fast_dtype(),
         )
         if settings.cache_features and not settings.full:
             cache_features(model)
@@ -115,7 +115,7 @@ def _shared_arguments(settings: TrainingSettings, out: Path) -> dict[str, Any]:
         "per_device_eval_batch_size": micro_batch,
         "gradient_accumulation_steps": settings.batch_size // micro_batch,
         "activation_checkpointing": on_gpu,
-        "bf16": hardware.training_dtype() == torch.bfloat16,
+        "bf16": hardware.fast_dtype() == torch.bfloat16,
         "use_cpu": hardware.device() == "cpu",
         "seed": settings.seed,
         "logging_steps": 1,

@@ -1,8 +1,8 @@
 """What every verifier takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
@@ -20,6 +20,7 @@ class Query:
     prompt: str = ""
     question: str = ""
     references: tuple[Picture, ...] = ()
+    meta: Mapping[str, object] = field(default_factory=dict, compare=False)  # an item's, which can hold its own claims
 
     @property
     def pictures(self) -> tuple[Picture, ...]:

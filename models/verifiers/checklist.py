@@ -1,66 +1,138 @@
-"""The checklist: a detector checks the claims that it can, and a small VLM's yes or no covers the rest."""
+"""Verifying claim by claim: read the prompt, check each claim, and locate those that fail."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
-from redmark.models.claims.checks import Checker, Finding
-from redmark.models.claims.detector import load_detector
-from redmark.models.claims.reading import read_claims
-from redmark.models.claims.scene import Scene, chance
-from redmark.models.claims.small_vlm import SmallVlm
+from redmark.models.claims.checks import Finding, check
+from redmark.models.claims.demands import Demand
+from redmark.models.claims.detector import DEFAULT_DETECTOR, OPEN_DETECTOR, Detection, Detector, load_detector
+from redmark.models.claims.given import OwnClaims
+from redmark.models.claims.locating import Fault, Pointer
+from redmark.models.claims.reading import read_prompt
+from redmark.models.claims.scene import Scene
+from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Witness
+from redmark.models.claims.writing import ClaimWriter
 from redmark.models.progress import Progress
-from redmark.models.verdict import MAX_BOXES, MAX_TEXT, Verdict
+from redmark.models.verdict import MAX_BOXES, MAX_CLAIMS, MAX_TEXT, Region, Verdict
 from redmark.models.verifiers.base import Query, Verifier
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm import SMALL_VLM
-from redmark.models.vlm.checkpoints import revision_of
+from redmark.models.vlm.chat import Chat
+from redmark.models.vlm.checkpoints import Checkpoint, revision_of
+from redmark.models.vlm.conventions import CONVENTIONS, DEFAULT_CONVENTION
 
-DEFAULT_DETECTOR = "facebook/detr-resnet-50"
-_UNDECIDED = (0.4, 0.6)  # a yes this faint checks nothing
+METHOD_VERSION = 2  # raise it with any change that alters verdicts, so that no run mixes two versions
+Grounder = Callable[[Query, Progress], list[Region]]  # a VLM's own boxes for a query that is known to fail
 
 
 class Checklist(Verifier):
     batch_size = 4
 
-    def __init__(self, options: VerifierOptions, progress: Progress) -> None:
+    def __init__(
+        self, name: str, chat: Chat, checkpoint: Checkpoint, options: VerifierOptions, ground: Grounder | None = None
+    ) -> None:
         detector = options.detector or DEFAULT_DETECTOR
-        progress.start_loading(detector)
         self.detector = load_detector(detector)
-        self.vlm = SmallVlm(options.pixel_limit)
+        self.witness = Witness(chat, SMALL_VLM_CALIBRATION if checkpoint.spec == SMALL_VLM else NEUTRAL)
+        self.writer = ClaimWriter(chat) if options.write_claims else None
+        self.ground = ground
+        self.max_pixels = options.pixel_limit
+        self.trained_on = checkpoint.card.get("training_images", ())
         self.settings = {
-            "verifier": "checklist",
+            "verifier": name,
+            "method": "claims",
+            "vlm": checkpoint.spec,
             "detector": detector,
-            "revision": revision_of(detector),
-            "vlm": SMALL_VLM,
-            "max_pixels": options.pixel_limit,
+            "revision": f"claims {METHOD_VERSION}, {revision_of(detector)}, {checkpoint.revision}",
+            "max_pixels": self.max_pixels,
+            "write_claims": bool(options.write_claims),
         }
+        if options.convention:
+            self.settings["convention"] = options.convention
+
+    @cached_property
+    def _open_detector(self) -> Detector:
+        return self.detector if self.detector.is_open else load_detector(OPEN_DETECTOR)
 
     def judge(self, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
         return [self._judge(query, progress) for query in queries]
 
     def _judge(self, query: Query, progress: Progress) -> Verdict:
         progress.check()
-        # With references the prompt is an edit's instruction, and a question can ask anything.
-        claims = read_claims("" if query.question or query.references else query.prompt, self.detector.vocabulary)
-        findings: list[Finding] = []
-        if claims.amounts:
-            wanted = {label for amount in claims.amounts for label in amount.thing.labels}
-            scene = Scene(query.picture, self.detector.detect(query.picture, wanted))
-            findings = Checker(
-                scene, claims, lambda thing: self.vlm.odds(Query(query.picture, thing), progress)
-            ).findings()
+        demands = self._read(query, progress)
+        scene = self.scene(query, demands)
+        sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
+        pictures = [(picture, sent_size(picture.size, self.max_pixels)) for picture in query.pictures]
+        findings = check(demands, scene, partial(self.witness.hear, pictures, progress=progress))
 
-        undecided = False
-        if claims.left_over:
-            yes = chance(self.vlm.odds(query, progress))
-            undecided = _UNDECIDED[0] < yes < _UNDECIDED[1]
-            findings.append(Finding(yes, f"Asked about the whole prompt, the small VLM gives {yes:.0%} that it holds."))
+        failing = sorted((finding for finding in findings if finding.fails), key=lambda finding: finding.odds or 0)
+        pointer = Pointer(scene, findings)
+        faults = [self._locate(finding.demand, pointer, query, progress) for finding in failing]
+        return _verdict(findings, faults)
 
-        findings.sort(key=lambda finding: finding.holds)
-        failed = [finding for finding in findings if finding.holds < 0.5 and (finding.regions or not undecided)]
-        return Verdict(
-            answer=False if failed else None if undecided else True,
-            p_false=1 - findings[0].holds,
-            boxes=[region for finding in failed for region in finding.regions][:MAX_BOXES],
-            explanation=" ".join(finding.account for finding in failed or findings)[:MAX_TEXT],
-            reasoning="\n".join(f"{finding.holds:.0%}  {finding.account}" for finding in findings),
-        )
+    def _read(self, query: Query, progress: Progress) -> Sequence[Demand]:
+        if query.question:  # it can ask anything, so it is one claim
+            asked = f'Prompt: "{query.prompt}"\n{query.question}' if query.prompt else query.question
+            return [Demand("other", None, query.question, question=f"{asked} Answer yes or no.")]
+        whole = (0, len(query.prompt))
+        if query.references:  # the prompt is an edit's instruction
+            question = f'Does the last image show "{query.prompt}"? Answer yes or no.'
+            return [Demand("other", whole, f'"{query.prompt}"', question=question)]
+        if own := OwnClaims.in_meta(query.meta):
+            demands: Sequence[Demand] = own.demands(query.prompt)
+        else:
+            demands = self.writer.read(query.prompt, progress) if self.writer else read_prompt(query.prompt)
+        return demands[:MAX_CLAIMS] or [Demand("other", whole, f'"{query.prompt}"')]
+
+    def scene(self, query: Query, demands: Sequence[Demand]) -> Scene:
+        names = {thing.name for demand in demands for thing in (demand.thing, demand.other) if thing}
+        is_counting = any(demand.kind == "count" for demand in demands)
+
+        def detect() -> list[Detection]:
+            return self.detector.detect(query.picture, self.detector.labels, closely=is_counting)
+
+        def search(name: str) -> list[Detection]:
+            """All of the prompt's things are sought at once, so that each box goes to the name that suits it best."""
+            return [found for found in self._open_detector.detect(query.picture, {*names, name}) if found.label == name]
+
+        return Scene(query.picture, self.detector.labels, detect, search)
+
+    def _locate(self, demand: Demand, pointer: Pointer, query: Query, progress: Progress) -> Fault:
+        fault = pointer.fault(demand)
+        if fault.regions or self.ground is None or demand.kind == "other":
+            return fault
+        grounded = self.ground(Query(query.picture, demand.words), progress)
+        return Fault(fault.note, [region.model_copy(update={"span": demand.span}) for region in grounded])
+
+
+def _verdict(findings: list[Finding], faults: list[Fault]) -> Verdict:
+    held = [finding.holds for finding in findings if finding.holds is not None]
+    disputed = [finding.demand.words for finding in findings if finding.is_disputed]
+    answer: bool | None
+    if faults:
+        answer = False
+        explanation = " ".join(f"{fault.note[0].upper()}{fault.note[1:]}." for fault in faults)
+    elif disputed:
+        answer = None
+        explanation = f"The detector and the VLM disagree about what is there, so this is open: {', '.join(disputed)}."
+    elif not held:
+        answer = None
+        explanation = "Nothing in the prompt could be checked."
+    else:
+        answer = True
+        explanation = f"{len(held)} of {len(findings)} claims were checked, and they hold."
+    regions = [region for fault in faults for region in fault.regions]
+    return Verdict(
+        answer=answer,
+        p_false=1 - min(held) if held else None,
+        claims=[finding.demand.claim(finding.holds) for finding in findings],
+        boxes=sorted(regions, key=lambda region: region.suggested)[:MAX_BOXES],  # the main error has a real place
+        explanation=explanation[:MAX_TEXT],
+        reasoning="\n".join(map(_line, findings)),
+    )
+
+
+def _line(finding: Finding) -> str:
+    chance = "unchecked" if finding.holds is None else f"{finding.holds:.0%}"
+    wanted = finding.demand.words if finding.demand.expected else f"not {finding.demand.words}"
+    return f"{chance:>9}  {finding.demand.kind}: {wanted}"

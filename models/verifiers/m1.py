@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, get_args
 
 from redmark.models.progress import Progress
-from redmark.models.verdict import MARK_TEXTS, Action, RequestKind, Verdict
+from redmark.models.verdict import MARK_TEXTS, Action, Region, RequestKind, Verdict
 from redmark.models.verifiers import replies
 from redmark.models.verifiers.base import Query, Verifier
 from redmark.models.verifiers.options import VerifierOptions
@@ -52,6 +52,10 @@ class VlmVerifier(Verifier):
                 verdicts[i] = verdicts[i].model_copy(update={"boxes": located.boxes, "raw": raw})
         return verdicts
 
+    def ground(self, query: Query, progress: Progress) -> list[Region]:
+        """Where a query that is known to fail is wrong."""
+        return self._ask("grounding", [query], progress)[0].boxes
+
     def _ask(self, task: RequestKind, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
         dialect = self.dialect
         messages = [
@@ -75,11 +79,11 @@ class VlmVerifier(Verifier):
     def _read(self, query: Query, reply: Reply, hurried: bool) -> Verdict:
         stopped_at_pass = hurried and not reply.cut and reply.text.rstrip().lower().endswith("true")
         decode = partial(self.dialect.convention.decode, size=query.picture.size, seen=reply.seen)
-        verdict = replies.parse_reply(reply.text + _PASS_ENDING * stopped_at_pass, decode, cut=reply.cut)
+        text = reply.text + _PASS_ENDING if stopped_at_pass else reply.text
+        verdict = replies.parse_reply(text, decode, cut=reply.cut)
         p_false = None if verdict.status == "unparsed" else replies.p_false(reply.tokens)
-        return verdict.model_copy(
-            update={"raw": reply.text, "p_false": p_false, "reasoning": reply.reasoning or verdict.reasoning}
-        )
+        heard = {"raw": reply.text, "p_false": p_false, "reasoning": reply.reasoning or verdict.reasoning}
+        return Verdict.model_validate(dict(verdict) | heard)  # afresh, so that its score follows from p_false
 
 
 def _ending(text: str, *, stop_at_pass: bool) -> ReplyEnding | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -22,6 +22,8 @@ class VerifierOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    method: Literal["m1", "claims"] | None = None  # one request for the whole prompt, or a check for each claim
+    write_claims: bool | None = None  # the VLM reads the prompt into claims, in place of the grammar
     convention: str | None = None
     thinking: bool | None = None
     wording: Wording | None = None

@@ -1,5 +1,6 @@
 """Talking to a vision-language model, on this machine or on a server."""
 
+from redmark.models import hardware
 from redmark.models.progress import Progress
 from redmark.models.vlm.chat import Chat
 from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX, read_checkpoint
@@ -11,9 +12,17 @@ DEFAULT_TIMEOUT = 120.0  # seconds
 
 
 def load_chat(
-    spec: str, progress: Progress, concurrency: int = DEFAULT_CONCURRENCY, timeout: float = DEFAULT_TIMEOUT
+    spec: str,
+    progress: Progress,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    timeout: float = DEFAULT_TIMEOUT,
+    *,
+    in_bulk: bool = False,
 ) -> Chat:
-    """`spec` is a Hub id, a local folder or `openai:MODEL`. The last two arguments are for a server."""
+    """`spec` is a Hub id, a local folder or `openai:MODEL`.
+
+    `concurrency` and `timeout` are for a server. `in_bulk` is for a local model that will read much and write little.
+    """
     if spec.startswith(ENDPOINT_PREFIX):
         from redmark.models.vlm.endpoint import EndpointChat
 
@@ -22,4 +31,4 @@ def load_chat(
     progress.start_loading(spec)
     from redmark.models.vlm.local import load_local
 
-    return load_local(read_checkpoint(spec))
+    return load_local(read_checkpoint(spec), hardware.fast_dtype() if in_bulk else hardware.dtype())

@@ -46,3 +46,16 @@ class Chat(Protocol):
     lanes: int
 
     def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]: ...
+
+    def first_words(
+        self,
+        pictures: Sequence[tuple[Picture, Size]],
+        questions: Sequence[str],
+        words: Sequence[str],
+        progress: Progress,
+    ) -> list[dict[str, float]]:
+        """For each question about these pictures: the log-weight of each of `words` as the start of the reply.
+
+        A back end leaves out the words that it knows nothing of.
+        """
+        ...

@@ -1,7 +1,11 @@
 """A model behind an OpenAI-compatible server: vLLM, SGLang, Ollama, `transformers serve` or a hosted API."""
 
 import base64
+import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import openai
@@ -16,6 +20,7 @@ from redmark.models.vlm.chat import Message, Reply, Sampling
 from redmark.models.vlm.text import Token
 
 _MEDIA_TYPES = {b"\x89P": "image/png", b"\xff\xd8": "image/jpeg"}  # by a file's first two bytes
+_SHORT_ANSWER_TOKENS = 8
 _ROUTE = "/chat/completions"
 
 
@@ -39,6 +44,22 @@ class EndpointChat:
     def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]:
         with explained(self.client, self.model):
             return [self._complete(message, sampling, progress) for message in messages]
+
+    def first_words(
+        self,
+        pictures: Sequence[tuple[Picture, Size]],
+        questions: Sequence[str],
+        words: Sequence[str],
+        progress: Progress,
+    ) -> list[dict[str, float]]:
+        """One request a question. The picture comes first in each, so a server can cache it as a prefix."""
+
+        def ask(question: str) -> dict[str, float]:
+            [reply] = self.complete([Message(pictures, question)], Sampling(_SHORT_ANSWER_TOKENS), progress.child())
+            return _weights(reply, words)
+
+        with ThreadPoolExecutor(self.lanes) as pool:
+            return list(pool.map(ask, questions))
 
     def _complete(self, message: Message, sampling: Sampling, progress: Progress) -> Reply:
         images = [{"type": "image_url", "image_url": {"url": data_url(*picture)}} for picture in message.pictures]
@@ -110,3 +131,14 @@ class EndpointChat:
 
 def _choices(response: object) -> list[dict[str, Any]]:
     return list(response.get("choices") or []) if isinstance(response, dict) else []
+
+
+def _weights(reply: Reply, words: Sequence[str]) -> dict[str, float]:
+    """From the logprobs where the answer starts or, with none, from the answer itself."""
+    first = next((token for token in reply.tokens if token.text.strip(" \n*\"'")), None)
+    opening = re.search(r"\w+", reply.text)
+    rivals = first.rivals if first and first.rivals else [(opening[0] if opening else "", 0.0)]
+    chances: defaultdict[str, float] = defaultdict(float)
+    for text, weight in rivals:
+        chances[text.strip().lower()] += math.exp(weight)
+    return {word: math.log(chances[word]) for word in words if chances[word]}

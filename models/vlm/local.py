@@ -3,27 +3,32 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import torch
 from accelerate.utils import get_max_memory
+from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from redmark.models import hardware
 from redmark.models.loading import from_pretrained, is_offline, loading
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verdict import Size
 from redmark.models.vlm.chat import Message, Reply, Sampling
 from redmark.models.vlm.checkpoints import Checkpoint, model_file
 from redmark.models.vlm.decoding import decode
+from redmark.models.vlm.questions import SharedOpenings
 from redmark.models.vlm.text import Token, turn
 from redmark.models.vlm.vision import Features, VisionCache, joined
 
 _VERDICT_WORDS = [
     space + case(word) for word in ("true", "false", "yes", "no") for case in (str, str.title) for space in ("", " ")
 ]
-_loaded: WeakValueDictionary[tuple[str, str | None], "LocalChat"] = WeakValueDictionary()
+_QUESTION = "\ue000"  # marks where a question goes in the chat template
+_loaded: WeakValueDictionary[tuple[str, str | None, torch.dtype], "LocalChat"] = WeakValueDictionary()
 
 
 def load_processor(checkpoint: Checkpoint) -> Any:
@@ -47,13 +52,13 @@ def _placement() -> dict[str, Any]:
     return {"device_map": "auto", "max_memory": room}
 
 
-def load_local(checkpoint: Checkpoint) -> "LocalChat":
+def load_local(checkpoint: Checkpoint, dtype: torch.dtype) -> "LocalChat":
     """Verifiers that differ only in their wording or settings share one copy of the weights."""
-    if chat := _loaded.get((checkpoint.spec, checkpoint.revision)):
+    if chat := _loaded.get((checkpoint.spec, checkpoint.revision, dtype)):
         return chat
     with loading(checkpoint.spec):
         weights = checkpoint.weights
-        model = from_pretrained(AutoModelForImageTextToText, weights, dtype=hardware.dtype(), **_placement())
+        model = from_pretrained(AutoModelForImageTextToText, weights, dtype=dtype, **_placement())
         if checkpoint.base:
             from peft import PeftModel
 
@@ -63,7 +68,7 @@ def load_local(checkpoint: Checkpoint) -> "LocalChat":
         if model.config.is_encoder_decoder:
             raise ValueError("it is not a chat model")
     processor = load_processor(checkpoint)
-    chat = _loaded[checkpoint.spec, checkpoint.revision] = LocalChat(model.eval(), processor)
+    chat = _loaded[checkpoint.spec, checkpoint.revision, dtype] = LocalChat(model.eval(), processor)
     return chat
 
 
@@ -87,6 +92,8 @@ class LocalChat:
         self._verdict_words = {ids[0]: word for word, ids in spellings.items() if len(ids) == 1}
         self._anchor = self.tokenizer.encode("a", add_special_tokens=False)[-1]
         self._pieces: dict[int, str] = {}
+        self._openings = SharedOpenings(model)
+        self._spellings = cache(self._single_tokens)
 
     def _text(self, tokens: list[int]) -> str:
         """Decoded after an anchor, since a token on its own can lose its leading space."""
@@ -97,30 +104,26 @@ class LocalChat:
             self._pieces[token] = self._text([token])
         return self._pieces[token]
 
+    def _single_tokens(self, word: str) -> list[int]:
+        """The tokens that spell the whole word, in either case and with or without a space before it."""
+        spellings = {space + case for case in (word, word.title()) for space in ("", " ")}
+        encoded = (self.tokenizer.encode(spelling, add_special_tokens=False) for spelling in sorted(spellings))
+        return [tokens[0] for tokens in encoded if len(tokens) == 1]
+
+    def _templated(self, text: str, images: int, *, thinking: bool) -> str:
+        # A template that has no such switch would warn of it at every call.
+        switch = {"enable_thinking": thinking} if "enable_thinking" in str(self.processor.chat_template) else {}
+        turns = [turn("user", text, images)]
+        return str(self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **switch))
+
     def prepare(self, message: Message, sampling: Sampling) -> _Prepared:
         images = [picture.load(size) for picture, size in message.pictures]
-        prompt = self.processor.apply_chat_template(
-            [turn("user", message.text, len(images))],
-            add_generation_prompt=True,
-            tokenize=False,
-            # A template that has no such switch would warn of it at every call.
-            **(
-                {"enable_thinking": sampling.thinking} if "enable_thinking" in str(self.processor.chat_template) else {}
-            ),
-        )
+        prompt = self._templated(message.text, len(images), thinking=sampling.thinking)
         # A template that opens the thinking itself leaves the reply with no sign that it is still thinking.
         thought = re.search(r"<think(ing)?>\s*$", prompt)
         opening = "" if thought else sampling.opening
         spacer = " " if opening and not prompt[-1].isspace() else ""
-        has_start = bool(self.tokenizer.bos_token) and prompt.startswith(self.tokenizer.bos_token)
-        inputs = dict(
-            self.processor(
-                text=[prompt + spacer + opening],
-                images=[images] if images else None,
-                add_special_tokens=not has_start,
-                return_tensors="pt",
-            )
-        )
+        inputs = self._encoded(prompt + spacer + opening, images)
 
         pixels = (
             [inputs]
@@ -151,6 +154,34 @@ class LocalChat:
             return [reply for one in batch for reply in self._generate([one], one.inputs, sampling, progress)]
         seen = {"mm_encoder_outputs": {"image": joined([one for one in features if one])}} if features else {}
         return self._generate(batch, self._collate(batch) | seen, sampling, progress)
+
+    @torch.inference_mode()
+    def first_words(
+        self,
+        pictures: Sequence[tuple[Picture, Size]],
+        questions: Sequence[str],
+        words: Sequence[str],
+        progress: Progress,
+    ) -> list[dict[str, float]]:
+        progress.check()
+        before, _, after = self._templated(_QUESTION, len(pictures), thinking=False).partition(_QUESTION)
+        key = tuple((picture.key, size) for picture, size in pictures)
+        if key not in self._openings:
+            self._openings.read(key, self._inputs_for(before, pictures))
+        endings = [self.tokenizer.encode(question + after, add_special_tokens=False) for question in questions]
+        spelt = {word: self._spellings(word) for word in words if self._spellings(word)}
+        logits = self._openings.next_logits(key, endings, [token for tokens in spelt.values() for token in tokens])
+        by_word = [part.logsumexp(1) for part in torch.split(logits, [len(tokens) for tokens in spelt.values()], 1)]
+        return [dict(zip(spelt, row, strict=True)) for row in torch.stack(by_word, 1).tolist()]
+
+    def _encoded(self, text: str, images: list[Image.Image]) -> dict[str, Any]:
+        has_start = bool(self.tokenizer.bos_token) and text.startswith(self.tokenizer.bos_token)
+        listed = [images] if images else None
+        return dict(self.processor(text=[text], images=listed, add_special_tokens=not has_start, return_tensors="pt"))
+
+    def _inputs_for(self, text: str, pictures: Sequence[tuple[Picture, Size]]) -> dict[str, Any]:
+        inputs = self._encoded(text, [picture.load(size) for picture, size in pictures])
+        return {name: _moved(value, self.model) for name, value in inputs.items()}
 
     def _collate(self, batch: list[_Prepared]) -> dict[str, Any]:
         joint = {}

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import typer
 
@@ -19,6 +19,13 @@ Command = Callable[..., None]
 
 # By their names in VerifierOptions. Each is None unless it is given.
 _OPTIONS = {
+    "method": Annotated[
+        Literal["m1", "claims"] | None,
+        typer.Option(help="One request for the whole prompt, or a check for each claim.  [default for a VLM: m1]"),
+    ],
+    "write_claims": Annotated[
+        bool | None, typer.Option("--write-claims", help="For claims: the VLM reads the prompt, in any language.")
+    ],
     "convention": Annotated[
         str | None,
         typer.Option(

@@ -70,7 +70,7 @@ class ZeroGpu:
         self._in_worker = spaces.GPU(duration=_CALL_SECONDS)(self._attempt)
         if pair.verifier != spare.verifier:
             self._host.verifier(Progress())
-            self._divert(load_chat(pair.verifier, Progress()), "complete")
+            self._divert(load_chat(pair.verifier, Progress()), "complete", "first_words")
         if pair.generator != spare.generator:
             self._divert(self._host.generator(Progress()), "paint", "create")
         hardware.keep_to_cpu()

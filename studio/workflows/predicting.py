@@ -54,7 +54,7 @@ class RunResult(BaseModel):
 
 def query_for(workspace: Workspace, item: StoredItem) -> Query:
     references = tuple(workspace.images.picture(name) for name in item.references)
-    return Query(workspace.images.picture(item.image, item.size), item.prompt, item.question, references)
+    return Query(workspace.images.picture(item.image, item.size), item.prompt, item.question, references, item.meta)
 
 
 def open_own_run(workspace: Workspace, prefix: str, verifier: Verifier) -> int:

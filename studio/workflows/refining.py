@@ -22,6 +22,7 @@ def trace_for_item(item: StoredItem, settings: LoopSettings) -> Trace:
         prompt=item.prompt,
         question=item.question,
         references=item.references,
+        meta=item.meta,
         settings=settings.model_copy(),
     )
 

@@ -98,21 +98,16 @@ def _is_original(item: StoredItem) -> bool:
 def _falsified(
     workspace: Workspace, host: ModelHost, method: SynthMethod, seed: int, progress: Progress
 ) -> Iterator[tuple[Sample, StoredItem]]:
-    from redmark.models.claims.detector import load_detector
-    from redmark.models.claims.reading import read_claims
-    from redmark.models.synth.falsify import Original
-    from redmark.models.verifiers.checklist import DEFAULT_DETECTOR
+    from redmark.models.claims.detector import DEFAULT_DETECTOR, load_detector
+    from redmark.models.claims.lexicon import canonical
+    from redmark.models.synth.falsify import Original, named_things
 
     right = list(filter(_is_original, library.select_items(workspace, Matching(active=True, settled=True))))
     if not right:
         return
     detector = host.run(lambda: load_detector(host.options.detector or DEFAULT_DETECTOR), progress)
-    nouns = {
-        one.thing.labels[0]
-        for item in right
-        for one in read_claims(item.prompt, detector.vocabulary).amounts
-        if one.least
-    }
+    named = {canonical(demand.thing.name) for item in right for demand in named_things(item.prompt) if demand.thing}
+    nouns = named & detector.labels
     random.Random(seed).shuffle(right)
     editor = ModelChoice(host, workspace.settings().labels, verifies=False)
 

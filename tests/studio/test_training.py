@@ -115,7 +115,7 @@ def test_the_savings_change_no_loss_and_each_picture_is_seen_once(workspace, red
     from transformers.models.qwen3_vl.modeling_qwen3_vl import Qwen3VLVisionModel
 
     monkeypatch.setattr(
-        "redmark.models.hardware.training_dtype", lambda: torch.float32
+        "redmark.models.hardware.fast_dtype", lambda: torch.float32
     )  # bf16's rounding would hide a fault
     # Random weights never write a reply that parses. This gives replies that repeat, and groups with no advantage.
     monkeypatch.setattr("redmark.models.training.trainers.GRPOConfig", partial(trl.GRPOConfig, top_k=2))

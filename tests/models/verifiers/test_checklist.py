@@ -4,10 +4,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from redmark.assets import ASSETS
-from redmark.models.claims.checks import Checker
 from redmark.models.claims.detector import Detection
-from redmark.models.claims.lexicon import Vocabulary, common_labels
-from redmark.models.claims.reading import read_claims
 from redmark.models.claims.scene import Scene
 from redmark.models.images import load_image
 from redmark.models.metrics import iou
