@@ -43,11 +43,12 @@ def same_family(a: str, b: str) -> bool:
 def singular(word: str) -> str:
     if word in _DATA["irregular_plurals"]:
         return str(_DATA["irregular_plurals"][word])
-    if word in _PAIRS or word in KNOWN_NOUNS or word.endswith(("ss", "us", "is")) or usual_tags.get(word) == "NN":
+    looks_singular = word.endswith(("ss", "us", "is")) and word[:-1] not in KNOWN_NOUNS  # "iris", unlike "taxis"
+    if word in _PAIRS or word in KNOWN_NOUNS or looks_singular or usual_tags.get(word) == "NN":
         return word
     stems = [word.removesuffix(many) + one for many, one in _PLURAL_ENDINGS if word.endswith(many)]
     known = [stem for stem in stems if stem in KNOWN_NOUNS] or [stem for stem in stems if stem in usual_tags]
-    return known[0] if known else word.removesuffix("s")
+    return known[0] if known else word.removesuffix("s") or word
 
 
 def with_article(phrase: str) -> str:

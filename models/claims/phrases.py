@@ -75,7 +75,9 @@ class Phrase:
 
 
 def name_of(words: list[Word]) -> str:
-    return " ".join([*(word.text for word in words[:-1]), singular(words[-1].text.removesuffix("'s"))])
+    *before, last = (word.text for word in words)
+    compound = singular(" ".join([*before, last]))  # "glasses" has no singular, and "wine glasses" has
+    return compound if compound in KNOWN_NOUNS else " ".join([*before, singular(last.removesuffix("'s"))])
 
 
 def is_plain_english(words: list[Word]) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from redmark.models.claims.demands import Demand, Side, Thing
-from redmark.models.claims.lexicon import label_for, singular, with_article
+from redmark.models.claims.lexicon import label_for, with_article
 from redmark.models.claims.phrases import Phrase, is_plain_english, name_of, phrases_of
 from redmark.models.claims.tokens import Word, words_of
 from redmark.models.colours import COLOUR_WORDS
@@ -23,6 +23,7 @@ class _Mention(NamedTuple):
     thing: Thing
     spoken: str  # as a question should have it: "a dog", or "dogs"
     span: Span
+    is_plural: bool = False
 
 
 @lru_cache(maxsize=4096)
@@ -248,12 +249,12 @@ class _Reader:
         """Adds the demands that the phrase makes alone: that its thing is there, how many, and what it is like."""
         thing = _thing(phrase)
         noun = phrase.noun
-        is_plural = singular(noun[-1].text) != noun[-1].text
+        is_plural = thing.name != _said(noun)
         if is_plural or not phrase.openers:
             spoken = _said(noun)
         else:  # "a snow" would be wrong
             spoken = f"the {thing.name}" if phrase.openers[-1].text in ("the", "some") else with_article(thing.name)
-        mention = _Mention(thing, spoken, _span(*noun))
+        mention = _Mention(thing, spoken, _span(*noun), is_plural)
         same = [
             one for one in self.mentions if one.thing.name == thing.name or one.thing.name.endswith(f" {thing.name}")
         ]
@@ -264,11 +265,14 @@ class _Reader:
             first = self.demands.pop()
             thing = Thing(f"{first.thing.name if first.thing else first.words} or {thing.name}")
             mention = _Mention(thing, with_article(thing.name), ((first.span or mention.span)[0], mention.span[1]))
+        bounds = _bounds(phrase)
+        if not bounds and "another" in openers and same and not thing.colour:
+            bounds = len(same) + 1, None
         if same and "the" in openers and not thing.colour:
             mention = mention._replace(thing=same[-1].thing)
-        else:
+        elif not bounds or bounds[0]:  # "at most two dogs" allows none
             self._add(Demand("object", mention.span, mention.spoken, Thing(thing.name)))
-        if bounds := _bounds(phrase) or ("another" in openers and same and not thing.colour and (len(same) + 1, None)):
+        if bounds:
             counted = [*phrase.openers, *phrase.adjectives, *noun]
             self._add(Demand("count", _span(*counted), _said(counted), thing, least=bounds[0], most=bounds[1]))
         self._describe(mention, phrase.adjectives, noun)
@@ -305,6 +309,9 @@ class _Reader:
         is_negated = phrase.linked_by("not")
         if phrase.is_description and (verbs or phrase.linked_by("is")):
             self._describe(subject, phrase.adjectives, [], is_negated=is_negated)
+        elif phrase.linked_by("is") and not phrase.words and subject.is_plural and (bounds := _bounds(phrase)):
+            words = f"{_said(phrase.openers)} {subject.spoken}"  # "the number of people is three"
+            self._add(Demand("count", _span(*phrase.openers), words, subject.thing, least=bounds[0], most=bounds[1]))
         elif verbs and not phrase.linked_by("chat"):
             words = f"{subject.spoken} {_said(verbs)}"
             self._add(
