@@ -18,9 +18,9 @@ from tests.support.data import noise
 # The libraries are imported first, since what importing them does is their own affair.
 WATCHFUL_HOST = """
 import atexit, gc, logging, os, random, signal, sys, warnings
-import cv2, huggingface_hub.constants, numpy, PIL.Image, timm, torch, torchvision, transformers
+import cv2, huggingface_hub.constants, numpy, PIL.Image, textblob, timm, torch, torchvision, transformers
 from transformers import AutoProcessor, DetrForObjectDetection, Idefics3ForConditionalGeneration
-from transformers import Sam2Model, Sam2Processor
+from transformers import OwlViTForObjectDetection, OwlViTProcessor, Sam2Model, Sam2Processor
 
 def state():
     return {
@@ -71,8 +71,10 @@ def test_importing_loads_no_library():
 
 @pytest.mark.slow
 def test_using_it_with_no_network_changes_no_global_state(cpu_models, tmp_path):
+    from redmark.models.claims.detector import OPEN_DETECTOR, load_detector
     from redmark.models.vlm import SMALL_VLM
 
+    load_detector(OPEN_DETECTOR)
     for load in (cpu_models.verifier, cpu_models.generator, partial(cpu_models.chat, SMALL_VLM)):
         load(Progress())  # into the cache
     with socketserver.TCPServer(("127.0.0.1", 0), DeadHub) as hub:

@@ -30,12 +30,13 @@ def example(name, schema):
 
 FIELDS = {name: example(name, schema) for name, schema in Region.model_json_schema()["properties"].items()}
 FULL = Region.model_validate(FIELDS | {"bbox": [100, 75, 200, 150]})
+CONFIRMED = FULL.model_copy(update={"suggested": False})  # a box that is only suggested is never truth
 
 
 @pytest.fixture
 def filled(workspace):
-    box = FULL.model_dump()
-    fill(workspace, [{"annotations": [said(False, box)], "predictions": [predicted(False, box)]}])
+    truth = said(False, CONFIRMED.model_dump())
+    fill(workspace, [{"annotations": [truth], "predictions": [predicted(False, FULL.model_dump())]}])
     return workspace
 
 
@@ -50,7 +51,7 @@ def test_through_an_export_and_back(filled, tmp_path, name, file):
     exporting.export(filled, name, tmp_path / "out", Progress())
     with Workspace(tmp_path / "other") as other:
         assert not load(other, tmp_path / "out" / file).problems
-        assert items(other)["i0"].truth.boxes == [FULL]
+        assert items(other)["i0"].truth.boxes == [CONFIRMED]
         assert name == "coco" or records(other)["i0"].predictions[0].boxes == [FULL]
     assert load(filled, tmp_path / "out" / file).annotations == 0
 
@@ -58,12 +59,12 @@ def test_through_an_export_and_back(filled, tmp_path, name, file):
 def test_through_the_hub_folder(filled, tmp_path):
     exporting.export(filled, "hub", tmp_path / "out", Progress())
     [row] = pyarrow.parquet.read_table(tmp_path / "out" / "data" / "train.parquet").to_pylist()
-    assert [Region(**box) for box in row["boxes"]] == [FULL]
+    assert [Region(**box) for box in row["boxes"]] == [CONFIRMED]
 
 
 @pytest.mark.parametrize("name", sorted(set(Region.model_fields) - {"bbox", "origin"}))
 def test_an_import_notices_a_change_in_any_one_field(filled, name):
-    other = FULL.model_dump(exclude={name})
+    other = FULL.model_dump() if name == "suggested" else CONFIRMED.model_dump(exclude={name})
     if name == "action":  # left out, it would be the label's, which is the same
         other["action"] = "add"
     assert fill(filled, [{"annotations": [said(False, other)]}]).annotations == 1
@@ -73,12 +74,13 @@ def test_through_the_desk_review_and_inspect(any_workspace):
     fill(any_workspace, [{"predictions": [predicted(False, FULL.model_dump())]}])
     annotator = Annotator(any_workspace, "ann")
     [shown] = annotator.card["prediction"]["boxes"]
-    annotator.sync(drafts={1: {"answer": False, "boxes": [shown]}})
+    annotator.sync(drafts={1: {"answer": False, "boxes": [shown | {"suggested": False}]}})
     [card] = Annotator(any_workspace, "ann").sync(opening=True)["cards"]
     annotator.answer(False, *card["draft"]["boxes"])
-    assert review.case(any_workspace, 1).revisions[0].boxes == [FULL]
+    assert review.case(any_workspace, 1).revisions[0].boxes == [CONFIRMED]
     [tile] = as_json(gallery.page(any_workspace, gallery.Slice(run="base")))["tiles"]
-    assert tile["truth"]["boxes"] == tile["predictions"][0]["boxes"] == [as_json(FULL)]
+    assert tile["truth"]["boxes"] == [as_json(CONFIRMED)]
+    assert tile["predictions"][0]["boxes"] == [as_json(FULL)]
 
 
 def test_a_vlm_is_asked_for_taught_and_read_for_each_field_of_a_mark():

@@ -109,7 +109,10 @@ def test_commands_say_what_the_release_said(upgraded, release, redmark):
 
 def test_it_exports_what_the_release_exported(upgraded, release, tmp_path):
     exporting.export(upgraded, "jsonl", tmp_path / "again", Progress())
-    assert read_lines(tmp_path / "again" / "items.jsonl") == read_lines(release / "export" / "items.jsonl")
+    exported = read_lines(tmp_path / "again" / "items.jsonl")
+    for prediction in (one for item in exported for one in item.get("predictions", []) if "score" in one):
+        assert prediction.pop("score") == 1 - prediction["p_false"]  # the release did not write it out
+    assert exported == read_lines(release / "export" / "items.jsonl")
     new, old = (
         json.loads((folder / "manifest.json").read_text()) for folder in (tmp_path / "again", release / "export")
     )

@@ -1,11 +1,18 @@
+import json
+import math
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from redmark.assets import ASSETS
+from redmark.models.claims.checks import check
 from redmark.models.claims.detector import Detection
+from redmark.models.claims.lexicon import COMMON_LABELS
+from redmark.models.claims.locating import Pointer
+from redmark.models.claims.reading import read_prompt
 from redmark.models.claims.scene import Scene
+from redmark.models.claims.witness import NEUTRAL
+from redmark.models.claims.witness import Testimony as Answers
 from redmark.models.images import load_image
 from redmark.models.metrics import iou
 from redmark.models.pictures import Picture
@@ -14,137 +21,60 @@ from redmark.models.verdict import Box
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Query
 from redmark.models.verifiers.options import VerifierOptions
-
-VOCABULARY = Vocabulary([*common_labels(), "scissors", "toothbrush"])
-
-
-def summary(prompt, vocabulary=VOCABULARY):
-    """Such as "red car 1+; cup 0; cat left dog; …", where the dots stand for what is left to the VLM."""
-    claims = read_claims(prompt, vocabulary)
-    limit = lambda a: f"{a.least}+" if a.most is None else a.most if a.least == a.most else f"{a.least}-{a.most}"  # noqa: E731
-    parts = [f"{amount.thing} {limit(amount)}" for amount in claims.amounts]
-    parts += [f"{one.thing} {one.relation} {one.anchor or 'side'}" for one in claims.positions]
-    return "; ".join(parts + ["…"] * claims.left_over)
-
-
-@pytest.mark.parametrize(
-    ("prompt", "expected"),
-    [
-        ("A picture with 2 giraffes in it", "giraffe 2"),
-        ("There are three knives, but no forks or spoons.", "knife 3; fork 0; spoon 0"),
-        ("at least three sheep and no more than two dogs", "sheep 3+; dog 0-2"),
-        ("a pair of scissors and a couple of mugs", "scissors 1+; cup 2"),
-        ("a fridge and not a single person", "refrigerator 1+; person 0"),
-        ("the picture doesn't contain any dogs", "dog 0"),
-        ("neither cats nor dogs", "cat 0; dog 0"),
-        ("A bowl is present; the bottle is missing", "bowl 1+; bottle 0"),
-        ("a dog, no cats, birds or horses", "dog 1+; cat 0; bird 0; horse 0"),
-        ("no cats and a dog", "cat 0; dog 1+"),
-        ("a red car and a blue bus, 4k, highly detailed", "red car 1+; blue bus 1+"),
-        ("the car is red", "red car 1+"),
-        ("an orange cat and two oranges", "orange cat 1+; orange 2"),
-        ("a hot dog and a teddy bear", "hot dog 1+; teddy bear 1+"),
-        ("a cat or a dog", "cat or dog 1+"),
-        ("a cup with a spoon to its left", "cup 1+; spoon 1+; spoon left cup"),
-        ("To the right of the dog is a cat", "dog 1+; cat 1+; cat right dog"),
-        ("a cat on the left and a dog on the right", "cat 1+; dog 1+; cat left side; dog right side"),
-        ("one bird above a boat", "bird 1; boat 1+; bird above boat"),
-        ("the number of people is three", "person 3"),
-        ("a black and white cat sleeping on a sofa", "cat 1+; couch 1+; …"),
-        ("a cat and another cat", "cat 1+; cat 2+"),
-        ("a cat and a dog, with the cat on the left", "cat 1+; dog 1+; cat left side"),
-        ("the cat and the dog are black", "cat 1+; dog 1+; …"),
-        ("a cat and a dog to the left of a car", "cat 1+; dog 1+; car 1+; dog left car; …"),
-        ("a dog holding a cup to the right of a car", "dog 1+; cup 1+; car 1+; …"),
-        ("two dogs with a ball each", "dog 2; sports ball 1+; …"),
-        ("a two-door car and a 3 tier cake", "car 1+; cake 1+; …"),
-        ("twenty-two cats, 2-3 dogs and two dozen donuts", "cat 1+; dog 1+; donut 1+; …"),
-        ("a dozen donuts", "donut 12"),
-        ("a table empty of cups, the cat removed", "dining table 1+; cup 0; cat 0"),
-        ("a cat missing from the sofa", "…"),
-        ("two women", "person 2+; …"),
-        ("a black man", "man 1+; …"),
-        ("a cat that is not left of a dog", "cat 1+; …"),
-        ("no cat on the sofa", "…"),
-        ("a cloud shaped like a dog", "…"),
-        ('a sign that says "no dogs"', "…"),
-        ("一只猫", "…"),
-        ("a photo", "…"),
-    ],
-)
-def test_claims(prompt, expected):
-    assert summary(prompt) == expected
-
-
-def test_an_open_vocabulary_takes_any_noun():
-    assert summary("two turtles, without any boxes", Vocabulary(common_labels(), is_open=True)) == "turtle 2; box 0"
-
-
-_WORDS = [
-    "a",
-    "the",
-    "no",
-    "not",
-    "or",
-    "and",
-    ",",
-    ".",
-    "with",
-    "without",
-    "two",
-    "0",
-    "red",
-    "is",
-    "cat",
-    "dogs",
-    "left",
-    "of",
-    "on",
-    "to",
-    "its",
-    "above",
-    "missing",
-    "@left",
-    "least",
-    "neither",
-    "nor",
-    "'s",
-]
-
-
-@given(st.lists(st.sampled_from(_WORDS), max_size=12), st.booleans())
-def test_an_unknown_word_is_always_left_to_the_vlm(words, is_open):
-    read_claims(" ".join(words), Vocabulary(common_labels(), is_open=is_open))
-    assert read_claims(" ".join([*words, "zorbling"]), VOCABULARY).left_over
-
-
-def findings(prompt, *seen, second_opinion=-5):
-    image = Image.new("RGB", (300, 200), "white")
-    for _, corners, colour in seen:
-        ImageDraw.Draw(image).ellipse(corners, colour)
-    scene = Scene(Picture.of(image), [Detection(label, 5, Box(*corners)) for label, corners, _ in seen])
-    found = Checker(scene, read_claims(prompt, VOCABULARY), lambda _: second_opinion).findings()
-    return [
-        (region.label, region.action, tuple(region.bbox)) for one in found if one.holds < 0.5 for region in one.regions
-    ]
-
+from tests.support.scripted import completion
 
 LEFT, RIGHT = (10, 20, 110, 120), (180, 20, 260, 100)
 
 
+def checked(prompt, *seen, vlm_sees=None):
+    """The scene and its findings, with a VLM that says yes only to questions that name `vlm_sees`."""
+    image = Image.new("RGB", (300, 200), "white")
+    for _, corners, colour in seen:
+        ImageDraw.Draw(image).ellipse(corners, colour)
+    detections = [Detection(label, 5, Box(*corners)) for label, corners, _ in seen]
+    scene = Scene(Picture.of(image), COMMON_LABELS, lambda: detections, lambda _: [])
+
+    def hear(questions):
+        yes = {question: 10 if vlm_sees and vlm_sees in question else 0 for question in questions}
+        return Answers({question: {"yes": weight, "no": 0} for question, weight in yes.items()}, NEUTRAL)
+
+    return scene, check(read_prompt(prompt), scene, hear)
+
+
+def errors(prompt, *seen, **more):
+    scene, findings = checked(prompt, *seen, **more)
+    pointer = Pointer(scene, findings)
+    return [region for finding in findings if finding.fails for region in pointer.fault(finding.demand).regions]
+
+
+def boxed(prompt, *seen):
+    return [(region.label, region.action, tuple(region.bbox)) for region in errors(prompt, *seen)]
+
+
 def test_each_kind_of_claim_boxes_what_is_wrong():
     cars = [("car", LEFT, "red"), ("car", RIGHT, "green")]
-    assert findings("a red car and a green car", *cars) == findings("two cars", *cars) == []
-    assert findings("one car", *cars) == [("count", "delete", RIGHT)]
-    assert findings("a red car and a blue car", *cars) == [("attribute", "modify", RIGHT)]
-    assert findings("no green cars", *cars) == [("extra", "delete", RIGHT)]
-    assert findings("a bus", *cars) == [("wrong_object", "modify", LEFT)]
-    assert findings("a green car left of a red car", *cars) == [("position", "modify", (10, 20, 260, 120))]
-    [(label, action, place)] = findings("three cars", *cars)
-    assert (label, action) == ("count", "add")
-    assert not Box(*place).overlap(Box(*LEFT))
-    assert findings("a cat")[0][:2] == ("missing", "add")
-    assert findings("a cat", second_opinion=5) == []
+    assert boxed("a red car and a green car", *cars) == boxed("two cars", *cars) == []
+    assert boxed("one car", *cars) == [("count", "delete", RIGHT)]
+    assert boxed("a red car and a blue car", *cars) == [("attribute", "modify", RIGHT)]
+    assert boxed("no green cars", *cars) == [("extra", "delete", RIGHT)]
+    assert boxed("a bus", *cars) == [("wrong_object", "modify", LEFT)]
+    assert boxed("a green car left of a red car", *cars) == [("position", "modify", (10, 20, 260, 120))]
+    [third] = errors("three cars", *cars)
+    assert (third.label, third.action, third.span) == ("count", "add", (0, 10))
+    assert not third.bbox.overlap(Box(*LEFT))
+
+
+def test_a_missing_things_place_is_only_suggested():
+    [missing] = errors("a cat")
+    assert (missing.label, missing.action, missing.suggested) == ("missing", "add", True)
+    assert not errors("a bus", ("car", LEFT, "red"))[0].suggested
+    assert errors("a cat", vlm_sees="cat") == []
+
+
+def test_cats_that_the_detector_calls_dogs_are_no_sure_error():
+    _, findings = checked("two cats and no dogs", ("dog", LEFT, "grey"), ("dog", RIGHT, "grey"), vlm_sees="cat")
+    assert not any(finding.fails for finding in findings)
+    assert any(finding.is_disputed for finding in findings)
 
 
 @pytest.fixture(scope="module")
@@ -152,17 +82,19 @@ def coffee():
     return Picture.of(load_image(ASSETS / "examples" / "coffee.jpg"))
 
 
-def test_the_real_checklist(cpu_models, coffee, monkeypatch):
+def test_the_real_checklist(cpu_models, coffee):
     verifier = cpu_models.verifier(Progress())
     prompts = ["a mug and a spoon", "a cup without spoons", "a steaming espresso", "a lighthouse in a storm"]
     verdicts = verifier.verify([Query(coffee, prompt) for prompt in prompts])
     assert [verdict.answer for verdict in verdicts] == [True, False, True, False]
     assert iou(verdicts[1].bboxes[0], Box(325, 65, 425, 328)) > 0.8
     assert "spoon" in verdicts[1].explanation
-    assert "hat" not in verifier.detector.vocabulary.labels  # listed, and never learnt
+    assert [prompts[1][slice(*span)] for span in verdicts[1].wrong_words] == ["without spoons"]
+    assert verdicts[0].score > verdicts[1].score
+    assert "hat" not in verifier.detector.labels  # listed, and never learnt
 
-    monkeypatch.setattr(verifier.vlm, "odds", lambda *_: 0.1)
-    assert verifier.verify([Query(coffee, "a cup made in 1923")])[0].status == "unsure"
+    [styled] = verifier.verify([Query(coffee, "(a mug and a spoon:1.2), 50mm, film grain <lora:x:0.8>")])
+    assert (styled.answer, styled.score) == (True, verdicts[0].score)
 
 
 @pytest.mark.slow
@@ -171,6 +103,29 @@ def test_an_open_vocabulary_detector(coffee):
     absent, present = verifier.verify([Query(coffee, "no turtles"), Query(coffee, "no saucer")])
     assert (absent.answer, present.answer) == (True, False)
     assert iou(present.bboxes[0], Box(75, 70, 480, 390)) > 0.6
+
+
+@pytest.mark.slow
+def test_an_endpoint_writes_claims_once_a_prompt_and_answers_them(mock_server, coffee):
+    claims = [{"quote": "红色", "kind": "attribute", "thing": "saucer", "shows": "a red saucer"}]
+    rivals = [{"token": "Yes", "logprob": math.log(0.9)}, {"token": "No", "logprob": math.log(0.1)}]
+
+    def is_writing(body):
+        return "An image generator was given" in json.dumps(body["messages"])
+
+    def respond(body):
+        if is_writing(body):
+            return completion(json.dumps({"claims": claims}))
+        return completion("Yes", logprobs=[{"token": "Yes", "top_logprobs": rivals}])
+
+    server = mock_server(respond)
+    verifier = load_verifier("openai:qwen3-vl", VerifierOptions(method="claims", write_claims=True))
+    other = Picture.of(Image.new("RGB", (64, 64), "red"))
+    for picture in (coffee, other):
+        [verdict] = verifier.verify([Query(picture, "一个红色的碟子")])
+        [claim] = verdict.claims
+        assert (verdict.answer, claim.span, claim.holds) == (True, (2, 4), pytest.approx(0.75))
+    assert sum(map(is_writing, server.requests)) == 1
 
 
 def test_it_records_the_pixel_limit(cpu_models):

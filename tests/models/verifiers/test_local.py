@@ -184,3 +184,16 @@ def test_the_default_pair_fits_the_card(gib, size):
     assert size in verifier
     assert VERIFIER_GIB[verifier] + GENERATOR_OFFLOADED_GIB + WORKING_GIB <= gib
     assert pair_for(0) == ("checklist", "retouch")
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "llava"])
+def test_questions_that_share_a_picture_get_the_answers_of_each_alone(tmp_path, family):
+    chat = load_verifier(tiny_vlms.save(family, tmp_path), VerifierOptions(convention="xyxy-1000")).chat
+    pictures = message("", 0).pictures
+    questions = ["Red?", "How many cats are on the sofa?"]
+    shared = chat.first_words(pictures, questions, ["1", "2"], Progress())
+    for question, weights in zip(questions, shared, strict=True):
+        inputs = chat._inputs_for(chat._templated(question, 1, thinking=False), pictures)
+        logits = chat.model(**inputs).logits[0, -1]
+        alone = {word: logits[chat._spellings(word)].logsumexp(0).item() for word in ("1", "2")}
+        assert weights == pytest.approx(alone, abs=1e-3)

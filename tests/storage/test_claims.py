@@ -1,0 +1,74 @@
+"""Claims, spans and scores, from a file to the figures and back to a file."""
+
+import json
+
+import pytest
+
+from redmark.models.progress import Progress
+from redmark.storage.scoring import gallery
+from redmark.storage.scoring.evaluation import evaluate
+from redmark.storage.workspace import Workspace
+from redmark.studio.workflows import exporting
+from tests.support.data import as_json, fill, items, load, predicted, said, write_items
+
+PROMPT = "🙂 a red car and a dog"
+RED_CAR, DOG = [4, 11], [18, 21]
+
+
+def test_a_suggested_box_is_no_truth_and_its_words_are(any_workspace):
+    guess = {"bbox": [0, 0, 50, 50], "span": DOG, "suggested": True}
+    fill(any_workspace, [{"prompt": PROMPT, "annotations": [said(False, guess)]}])
+    truth = items(any_workspace)["i0"].truth
+    assert (truth.answer, truth.boxes, truth.wrong_words) == (False, [], [tuple(DOG)])
+
+
+def test_a_span_past_the_prompt_is_refused(workspace, tmp_path):
+    row = {"prompt": "a dog", "annotations": [said(False, claims=[{"span": [2, 6], "holds": 0}])]}
+    [problem] = load(workspace, write_items(tmp_path / "in", [row])).problems
+    assert "runs past the prompt" in str(problem)
+
+
+def test_accuracy_by_kind_of_claim(any_workspace):
+    claims = [{"span": RED_CAR, "kind": "attribute", "holds": 0.9}, {"span": DOG, "kind": "object", "holds": 0.2}]
+    wrong = [{"span": RED_CAR, "holds": 0}, {"span": DOG, "holds": 0}]
+    annotated = {"prompt": PROMPT, "predictions": [predicted(False, claims=claims)]}
+    rows = [
+        annotated | {"image": "a.png", "annotations": [said(False, claims=wrong)]},
+        annotated | {"image": "b.png", "annotations": [said(True)]},
+    ]
+    fill(any_workspace, rows)
+    by_kind = evaluate(any_workspace, "base").claims
+    assert {kind: (one.n, one.false_pass, one.false_alarm) for kind, one in by_kind.items()} == {
+        "attribute": (2, 1, 0),
+        "object": (2, 0, 1),
+    }
+    tiles = as_json(gallery.page(any_workspace, gallery.Slice(run="base", claim_kind="object")))["tiles"]
+    assert [tile["id"] for tile in tiles] == ["i1"]
+
+
+def test_imported_scores_on_any_scale_get_an_auc(any_workspace):
+    cases = [(True, 31.5), (True, 20), (False, 25), (False, -3)]
+    fill(any_workspace, [{"annotations": [said(a)], "predictions": [{"run": "clip", "score": s}]} for a, s in cases])
+    result = evaluate(any_workspace, "clip")
+    assert (result.n_score, result.score_auc, result.auc) == (4, 0.75, 0.75)
+
+
+def test_coco_scores_are_kept(workspace, tmp_path):
+    fill(workspace, [{"image": "a.png", "annotations": [said(False, {"bbox": [0, 0, 50, 50]})]}])
+    exporting.export(workspace, "coco", tmp_path / "out", Progress())
+    data = json.loads((tmp_path / "out" / "train.json").read_text())
+    data["annotations"][0]["score"] = 0.75
+    (tmp_path / "out" / "detected.json").write_text(json.dumps(data))
+    load(workspace, tmp_path / "out" / "detected.json")
+    assert evaluate(workspace, "detected").n_score == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("jsonl", "items.jsonl"), ("coco", "train.json"), ("label-studio", "tasks.json")]
+)
+def test_exports_carry_the_wrong_words(workspace, tmp_path, name, file):
+    fill(workspace, [{"prompt": PROMPT, "annotations": [said(False, claims=[{"span": DOG, "holds": 0}])]}])
+    exporting.export(workspace, name, tmp_path / "out", Progress())
+    with Workspace(tmp_path / "other") as other:
+        assert not load(other, tmp_path / "out" / file).problems
+        assert items(other)["i0"].truth.wrong_words == [tuple(DOG)]
