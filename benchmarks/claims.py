@@ -1,0 +1,115 @@
+"""The checklist on labelled items: how right it is, and how fast beside release 0.1.0.
+
+python -m benchmarks.claims quality ITEMS.jsonl...       on every second picture; the others set its calibration
+python -m benchmarks.claims speed ITEMS.jsonl CHECKOUT   CHECKOUT is a checkout of 0.1.0
+"""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+from benchmarks.common import report, timed
+from redmark.models.metrics import best_iou
+from redmark.models.pictures import Picture
+from redmark.models.verdict import Box
+from redmark.models.verifiers import load_verifier
+from redmark.models.verifiers.base import Query
+
+_WRAPS = [
+    "{}, 50mm, film grain",
+    "({}:1.2) <lora:x:0.8>",
+    "Hi! Would you kindly make me a picture of {}? Many thanks.",
+    "RAW photo, {}, golden hour, Kodak Portra 400, award-winning --ar 3:2",
+    "masterpiece, best quality, {}, volumetric light, octane render",
+]
+_SPEED_PICTURES = 24
+
+
+def rows_by_picture(items):
+    pictures = {}
+    for line in items.read_text(encoding="utf-8").splitlines():
+        row = json.loads(line)
+        pictures.setdefault(row["image"], []).append(row | {"image": str(items.parent.resolve() / row["image"])})
+    return [pictures[name] for name in sorted(pictures)]
+
+
+def weakest_holds_the_change(row, verdict):
+    true_words = set(re.findall(r"[\w'-]+", row["meta"]["true_caption"].lower()))
+    changed = [word.span() for word in re.finditer(r"[\w'-]+", row["prompt"].lower()) if word[0] not in true_words]
+    checked = [claim for claim in verdict.claims if claim.holds is not None]
+    start, end = min(checked, key=lambda claim: claim.holds).span if checked else (0, 0)
+    return any(first < end and last > start for first, last in changed)
+
+
+def is_located(truth, verdict):
+    return bool(verdict.boxes) and best_iou(verdict.bboxes[0], [Box(*box["bbox"]) for box in truth["boxes"]]) >= 0.6
+
+
+def quality(verifier, items):
+    draw = random.Random(0)
+    right = {True: [], False: []}
+    doubts = {True: [], False: []}
+    shares = {"same_when_styled": [], "localisation": [], "weakest_holds_change": []}
+    for rows in rows_by_picture(items)[1::2]:
+        picture = Picture.from_file(Path(rows[0]["image"]))
+        for row in rows:
+            truth = row["annotations"][0]
+            prompts = [row["prompt"], draw.choice(_WRAPS).format(row["prompt"].rstrip(". "))]
+            verdict, styled = verifier.verify([Query(picture, prompt) for prompt in prompts])
+            right[truth["answer"]].append(verdict.answer == truth["answer"])
+            doubts[truth["answer"]].append(0.5 if verdict.p_false is None else verdict.p_false)
+            shares["same_when_styled"].append(styled.answer == verdict.answer)
+            if truth.get("boxes"):
+                shares["localisation"].append(is_located(truth, verdict))
+            if not truth["answer"] and "true_caption" in row["meta"]:
+                shares["weakest_holds_change"].append(weakest_holds_the_change(row, verdict))
+    report(
+        "quality",
+        items=items.parent.name,
+        n=len(right[True] + right[False]),
+        accuracy=mean(right[True] + right[False]),
+        balanced=mean(map(mean, right.values())),
+        auc=mean((bad > good) + (bad == good) / 2 for bad in doubts[False] for good in doubts[True]),
+        **{name: mean(values) for name, values in shares.items() if values},
+    )
+
+
+def seconds_to_verify(rows, module, checkout):
+    """The whole `verify` command, with the loading of its models."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (scratch / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+        def run(*arguments):
+            command = [sys.executable, "-m", module, *arguments, "-w", "workspace"]
+            environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+            subprocess.run(command, cwd=scratch, env=environment, check=True, capture_output=True)
+
+        run("import", "items.jsonl")
+        with timed() as watch:
+            run("verify", "--run", "timed", "--verifier", "checklist")
+    return watch.seconds
+
+
+def speed(items, released):
+    pictures = rows_by_picture(items)[1::2][:_SPEED_PICTURES]
+    cases = {"distinct": [rows[0] for rows in pictures], "shared": [row for rows in pictures for row in rows]}
+    for name, rows in cases.items():
+        theirs = seconds_to_verify(rows, "studio.cli", released)
+        ours = seconds_to_verify(rows, "redmark", Path(__file__).parents[1])
+        report("speed", pictures=name, items=len(rows), seconds=ours, released=theirs, ratio=theirs / ours)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "speed":
+        speed(*map(Path, sys.argv[2:]))
+    else:
+        checklist = load_verifier("checklist")
+        for path in sys.argv[2:]:
+            quality(checklist, Path(path))
