@@ -50,6 +50,7 @@ test("no edits make a pass with boxes, and undoing them all gives the start", ()
     assert.deepEqual(sheet.value, {
       answer: false,
       explanation: "",
+      claims: [],
       boxes: [{ ...prediction.boxes[0], origin: "kept" }],
     });
   }

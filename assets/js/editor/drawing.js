@@ -1,6 +1,6 @@
 // Boxes as SVG, in screen pixels. Each has a dark and a light edge, so it shows on any image, and says what it is.
 
-import { svg } from "../lib/dom.js";
+import { joined, svg } from "../lib/dom.js";
 
 const COLOURS = [
   "#ff5a5f",
@@ -51,12 +51,12 @@ function handlePoints([x1, y1, x2, y2]) {
 }
 
 /** One of the answer's own boxes. Its tag is a handle to move it by. */
-export function drawBox(corners, { index, text, colour, selected }) {
+export function drawBox(corners, { index, text, colour, selected, suggested, lit }) {
   const [x1, y1] = corners;
   const handles = selected ? handlePoints(corners) : [];
   return svg(
     "g",
-    { class: `rm-box ${selected ? "rm-selected" : ""}` },
+    { class: joined(" ", "rm-box", selected && "rm-selected", suggested && "rm-suggested", lit && "rm-lit") },
     frame(corners, { class: "rm-halo" }),
     frame(corners, { class: "rm-edge", stroke: colour }),
     tag(text, Math.max(x1 + 5, 0), Math.max(y1 - TAG_HEIGHT - 3, 0), colour, { "data-box": index }),

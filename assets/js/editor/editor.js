@@ -4,6 +4,7 @@ import { address } from "../lib/api.js";
 import { button, dialog, fill, h, toast } from "../lib/dom.js";
 import { moved, resized } from "./geometry.js";
 import { ACTIONS, actionOf, Panel } from "./panel.js";
+import { Prompt } from "./prompt.js";
 import { Sheet } from "./sheet.js";
 import { Stage } from "./stage.js";
 import { describeVerdict, showReasoning, verdictClass } from "./verdicts.js";
@@ -38,7 +39,7 @@ export class Editor {
     this.sheet = new Sheet(null, { labels: {} });
     this.stage = new Stage(id, () => this.#nextLabel());
     this.panel = new Panel(this);
-    this.prompt = h("div", { class: "rm-prompt" });
+    this.prompt = new Prompt(this.stage);
     this.predicted = h("div", { class: "rm-prediction" });
     this.header = h("div", { class: "rm-header" });
     this.footer = h("div", { class: "rm-footer" });
@@ -57,7 +58,7 @@ export class Editor {
     const side = h(
       "aside",
       null,
-      this.prompt,
+      this.prompt.root,
       this.predicted,
       this.header,
       this.panel.root,
@@ -91,7 +92,7 @@ export class Editor {
     this.stage.show(item, () => {
       if (this.item === item) this.root.dataset.item = item.id;
     });
-    fill(this.prompt, item.prompt && h("p", null, item.prompt), item.question && h("p", null, item.question));
+    this.prompt.show(item);
     fill(this.references, item.references.map(referenceButton));
     this.setPrediction(prediction, pending, overlays);
   }
@@ -149,6 +150,7 @@ export class Editor {
   #changed(edited) {
     this.stage.draw();
     this.panel.draw();
+    if (this.item) this.prompt.draw(this.prediction);
     this.drawButton.setAttribute("aria-pressed", this.stage.drawNext);
     this.hideButton.setAttribute("aria-pressed", this.stage.hidden);
     if (edited) this.onchange();
@@ -178,7 +180,7 @@ export class Editor {
     const bbox = /Alt|Ctrl/.test(name)
       ? resized(sheet.box.bbox, rightAndBottom, dx, dy, size)
       : moved(sheet.box.bbox, dx, dy, size);
-    sheet.update({ bbox }, this.#nudge);
+    sheet.place(bbox, this.#nudge);
   }
 
   #nextAction() {
@@ -232,6 +234,8 @@ export class Editor {
         run: (name, event) => this.#arrow(name, event),
       },
       { keys: ["Delete", "Backspace"], help: "Delete the box", run: () => this.sheet.remove() },
+      { keys: ["P"], help: "Confirm a suggested box's place", run: () => this.sheet.confirmPlace() },
+      { keys: [], label: "Click words", help: "Link them to the box, or with none selected mark them as wrong" },
       { keys: ["M"], help: "Make it the main error", run: () => this.sheet.makeMain() },
       { keys: ["A"], help: "Its action: add, delete or modify", run: () => this.#nextAction() },
       { keys: ["N"], help: "Its note", run: focus("note") },

@@ -2,6 +2,7 @@
 
 import { button, fill, h, select, setOptions } from "../lib/dom.js";
 import { colourOf } from "./drawing.js";
+import { wrongWords } from "./spans.js";
 
 export const ACTIONS = ["add", "delete", "modify"];
 
@@ -9,6 +10,7 @@ const HINTS = {
   none: "Press T if it matches, or drag a box around what is wrong.",
   pass: "It matches, so it has no boxes.",
   whole: "The whole image is wrong. Drag on it to box a part instead.",
+  words: "The marked words are wrong. Drag on the image to show where.",
 };
 
 /** The box's own action, or else the usual one for its label. */
@@ -67,9 +69,13 @@ export class Panel {
       button("★", "M", () => sheet().makeMain(), { title: "Make it the main error" }),
       button("Delete", null, () => sheet().remove()),
     ];
+    this.confirm = button("Confirm the suggested place", "P", () => sheet().confirmPlace(), {
+      title: "The verifier only guessed where this belongs. Until you confirm or move it, it is not used as truth",
+    });
     this.details = h(
       "div",
       { class: "rm-details" },
+      this.confirm,
       h("div", { class: "rm-row" }, this.label, this.action, tools),
       this.fields.note,
       this.fields.fix,
@@ -93,6 +99,7 @@ export class Panel {
     this.#drawList(sheet, verdict);
     this.#drawLegend(sheet.labels);
     this.details.hidden = !sheet.box;
+    this.confirm.hidden = !sheet.box?.suggested;
     if (sheet.box) this.#drawChoices(sheet);
     for (const [name, field] of Object.entries(this.fields)) {
       const text = (name === "explanation" ? sheet.value.explanation : sheet.box?.[name]) ?? "";
@@ -111,7 +118,8 @@ export class Panel {
       };
       return h("li", attributes, h("b", null, `${index + 1} ${label || "unlabelled"}${star}`), h("span", null, note));
     };
-    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, HINTS[verdict]));
+    const hint = wrongWords(sheet.value).length ? HINTS.words : HINTS[verdict];
+    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, hint));
     if (boxes.length > 3) this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
 

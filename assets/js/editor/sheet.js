@@ -1,26 +1,46 @@
 // One answer as it is being edited, with its undo history. It knows nothing of the page.
 
-const blank = { answer: null, boxes: [], explanation: "" };
+import { covers, fails, overlaps, sameSpan, wrongWords } from "./spans.js";
+
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+/** A person's claim holds or does not, so a model's probability never reaches a save. */
+const decided = (claim) => (claim.holds == null ? claim : { ...claim, holds: fails(claim) ? 0 : 1 });
 
 export const answerOf = (judgement) =>
   structuredClone({
     answer: judgement?.answer ?? null,
     boxes: judgement?.boxes ?? [],
     explanation: judgement?.explanation ?? "",
+    claims: (judgement?.claims ?? []).map(decided),
   });
 
-/** The verifier's explanation stays its own: it never becomes the annotator's. */
+/** Only the errors are taken over. The verifier's explanation and its other claims never become the annotator's. */
 export function startFrom(prediction) {
-  if (prediction?.answer == null) return answerOf(blank);
-  return answerOf({ answer: prediction.answer, boxes: prediction.boxes.map((box) => ({ ...box, origin: "kept" })) });
+  if (prediction?.answer == null) return answerOf(null);
+  const boxes = prediction.boxes.map((box) => ({ ...box, origin: "kept" }));
+  const claims = prediction.answer ? [] : prediction.claims?.filter(fails);
+  return answerOf({ answer: prediction.answer, boxes, claims });
+}
+
+/** A box has let go of these words. They stay wrong only if another box has them too. */
+function releaseWords(value, span) {
+  if (value.boxes.some((box) => sameSpan(box.span, span))) return;
+  value.claims = value.claims.filter((claim) => !(fails(claim) && sameSpan(claim.span, span)));
+}
+
+/** With the last mark gone it could be a pass or an error of the whole image, so the verdict is open again. */
+function reopenIfUnmarked(value) {
+  if (value.boxes.length || wrongWords(value).length) return;
+  value.answer = null;
+  value.claims = value.claims.filter((claim) => !fails(claim));
 }
 
 export class Sheet {
   #past = [];
   #future = [];
   #gesture = null;
-  #putAside = []; // the boxes that a pass cleared
+  #putAside = { boxes: [], claims: [] }; // what a pass cleared
 
   /** `labels` maps each label to its usual action. `onchange` is given false if only the selection changed. */
   constructor(value, { labels, predicted = [], onchange = () => {} }) {
@@ -49,7 +69,7 @@ export class Sheet {
     const next = structuredClone(this.value);
     const { selected } = this;
     change(next);
-    if (next.boxes.length) next.answer = false; // so a pass with boxes cannot exist
+    if (next.boxes.length || next.claims.some(fails)) next.answer = false; // so a pass with errors cannot exist
     if (same(next, this.value)) return;
     if (gesture === null || gesture !== this.#gesture) this.#past.push({ value: this.value, selected });
     this.#gesture = gesture;
@@ -90,23 +110,24 @@ export class Sheet {
   }
 
   pass() {
-    if (this.value.boxes.length) this.#putAside = this.value.boxes;
-    this.#setVerdict(true, []);
+    const { boxes, claims } = this.value;
+    if (boxes.length || claims.some(fails)) this.#putAside = { boxes, claims };
+    this.#setVerdict(true, { boxes: [], claims: claims.filter((claim) => !fails(claim)) });
   }
 
-  /** Brings back the boxes that a pass cleared. */
+  /** Brings back the boxes and the wrong words that a pass cleared. */
   fail() {
     if (this.value.answer !== false) this.#setVerdict(false, structuredClone(this.#putAside));
   }
 
   failWhole() {
-    this.#setVerdict(false, []);
+    this.#setVerdict(false, { boxes: [] });
   }
 
-  #setVerdict(answer, boxes) {
+  #setVerdict(answer, marks) {
     this.edit((next) => {
-      Object.assign(next, { answer, boxes });
-      this.selected = boxes.length ? 0 : null;
+      Object.assign(next, { answer, ...marks });
+      this.selected = next.boxes.length ? 0 : null;
     });
   }
 
@@ -119,6 +140,45 @@ export class Sheet {
 
   update(fields, gesture = null) {
     if (this.box) this.edit((next) => Object.assign(next.boxes[this.selected], fields), gesture);
+  }
+
+  /** Moves or resizes the box, after which its place is no longer a guess. */
+  place(bbox, gesture) {
+    const confirms = this.box?.suggested && !same(bbox, this.box.bbox);
+    this.update(confirms ? { bbox, suggested: false } : { bbox }, gesture);
+  }
+
+  confirmPlace() {
+    if (this.box?.suggested) this.update({ suggested: false });
+  }
+
+  /** Links words to the selected box, or with none selected marks them as wrong. A second time takes that back. */
+  markWords(span) {
+    if (this.box) this.#link(sameSpan(this.box.span, span) ? null : span);
+    else if (wrongWords(this.value).some((marked) => covers(marked, span))) this.#unmark(span);
+    else this.#mark(span);
+  }
+
+  #link(span) {
+    const before = this.box.span;
+    this.edit((next) => {
+      next.boxes[this.selected].span = span;
+      releaseWords(next, before);
+    });
+  }
+
+  #mark(span) {
+    this.edit((next) => {
+      next.claims = [...next.claims.filter((claim) => !covers(span, claim.span)), { span, holds: 0 }];
+    });
+  }
+
+  #unmark(span) {
+    this.edit((next) => {
+      next.claims = next.claims.filter((claim) => !(fails(claim) && overlaps(claim.span, span)));
+      for (const box of next.boxes) if (overlaps(box.span, span)) box.span = null;
+      reopenIfUnmarked(next);
+    });
   }
 
   explain(explanation, gesture) {
@@ -140,12 +200,12 @@ export class Sheet {
     this.update({ label, action: this.labels[label], note: kept("note"), fix: kept("fix") });
   }
 
-  /** With the last box gone it could be a pass or an error of the whole image, so the verdict is open again. */
   remove() {
     if (!this.box) return;
     this.edit((next) => {
-      next.boxes.splice(this.selected, 1);
-      if (!next.boxes.length) next.answer = null;
+      const [box] = next.boxes.splice(this.selected, 1);
+      releaseWords(next, box.span);
+      reopenIfUnmarked(next);
     });
   }
 

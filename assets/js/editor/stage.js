@@ -1,9 +1,10 @@
 // The image with its boxes, and every pointer gesture on them: mouse, pen and touch.
 
-import { fill, h, svg } from "../lib/dom.js";
+import { fill, h, joined, svg } from "../lib/dom.js";
 import { colourOf, drawBox, drawOverlay } from "./drawing.js";
 import { boxFrom, clamp, fillsImage, grab, moved, resized } from "./geometry.js";
 import { picture } from "./pictures.js";
+import { overlaps } from "./spans.js";
 
 const PADDING = 14; // screen pixels, so that a box at the image's edge can still be taken hold of
 const REACH = { mouse: 7, pen: 9, touch: 16 }; // how near an edge, in screen pixels, takes hold of it
@@ -33,6 +34,8 @@ export class Stage {
   readOnly = false;
   drawNext = false; // the next drag draws, even inside a box
   panning = false; // Space is held
+  onhover = () => {}; // is given the index of the box under the pointer, or null
+  #litWords = null; // the span of the prompt whose boxes stand out
   #size = [1, 1]; // of the image, in its own pixels
   #room = [1, 1]; // of the stage, in screen pixels
   #view = { zoom: 1, x: 0, y: 0 }; // relative to the fitted image
@@ -51,6 +54,7 @@ export class Stage {
     this.root.addEventListener("pointermove", (event) => this.#move(event));
     for (const type of ["pointerup", "pointercancel"])
       this.root.addEventListener(type, (event) => this.#release(event));
+    this.root.addEventListener("pointerleave", () => this.onhover(null));
     this.root.addEventListener("contextmenu", (event) => event.preventDefault());
     this.root.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     new ResizeObserver(([{ contentRect }]) => {
@@ -73,6 +77,7 @@ export class Stage {
     this.#image = item.image;
     this.#size = [item.width, item.height];
     this.#drag = null;
+    this.#litWords = null;
     const { canvas, ready } = picture(item, this.name);
     const put = (content) => {
       if (this.#image !== item.image) return;
@@ -109,13 +114,21 @@ export class Stage {
       const star = index === 0 && boxes.length > 1 ? "★" : "";
       return drawBox(onScreen(box.bbox), {
         index,
-        text: `${star}${index + 1} ${box.label ?? ""}`.trim(),
+        text: joined(" ", `${star}${index + 1}`, box.label, box.suggested && "(suggested)"),
         colour: colourOf(box.label, this.sheet.labels),
         selected: !this.readOnly && index === this.sheet.selected,
+        suggested: box.suggested,
+        lit: overlaps(box.span, this.#litWords),
       });
     });
     const others = this.overlays.map((overlay) => drawOverlay(onScreen(overlay.bbox), overlay));
     fill(this.boxes, this.hidden ? [] : [others, own]);
+  }
+
+  /** Makes the boxes of these words of the prompt stand out. With null, none does. */
+  light(span) {
+    this.#litWords = span;
+    this.draw();
   }
 
   fit() {
@@ -160,18 +173,24 @@ export class Stage {
     this.zoom(Math.exp(-pixels * speed), this.#onStage(event));
   }
 
+  /** The box within the pointer's reach, as {index, edges}, or null. */
+  #boxAt(event) {
+    if (!this.sheet || this.hidden) return null;
+    const boxes = this.sheet.value.boxes.map(({ bbox }) => bbox);
+    const point = this.#inImage(this.#onStage(event));
+    const reach = (REACH[event.pointerType] ?? REACH.mouse) / this.#placement.scale;
+    return grab(boxes, point, reach, this.sheet.selected);
+  }
+
   /** What a press here would do: {kind, index, edges}. */
   #intent(event) {
     if (this.readOnly || !this.sheet || this.panning || event.buttons & RIGHT_OR_MIDDLE_BUTTON) return { kind: "pan" };
     if (event.shiftKey || this.drawNext || this.hidden) return { kind: "draw" };
-    const boxes = this.sheet.value.boxes.map(({ bbox }) => bbox);
-    const point = this.#inImage(this.#onStage(event));
-    const reach = (REACH[event.pointerType] ?? REACH.mouse) / this.#placement.scale;
-    const held = grab(boxes, point, reach, this.sheet.selected);
+    const held = this.#boxAt(event);
     const tagged = event.target.closest?.("[data-box]");
     if (held?.edges.length) return { kind: "resize", ...held };
     if (tagged) return { kind: "move", index: Number(tagged.dataset.box), edges: [] };
-    if (held && !fillsImage(boxes[held.index], this.#size)) return { kind: "move", ...held };
+    if (held && !fillsImage(this.sheet.value.boxes[held.index].bbox, this.#size)) return { kind: "move", ...held };
     return { kind: "draw", index: held?.index };
   }
 
@@ -198,7 +217,7 @@ export class Stage {
   #move(event) {
     const drag = this.#drag;
     const last = this.#pointers.get(event.pointerId);
-    if (!drag || !last) return this.#showCursor(event);
+    if (!drag || !last) return this.#hover(event);
     const at = this.#onStage(event);
     this.#pointers.set(event.pointerId, at);
     if (drag.kind === "pan") this.pan(at[0] - last[0], at[1] - last[1]);
@@ -206,7 +225,8 @@ export class Stage {
     else this.#dragBox(drag, at);
   }
 
-  #showCursor(event) {
+  #hover(event) {
+    this.onhover(this.#boxAt(event)?.index ?? null);
     const { kind, edges } = this.#intent(event);
     this.root.style.cursor = { pan: "grab", draw: "crosshair" }[kind] ?? CURSORS[edges];
   }
@@ -230,7 +250,7 @@ export class Stage {
       this.hidden = false;
       this.sheet.add(bbox, this.nextLabel(), drag);
     } else {
-      this.sheet.update({ bbox }, drag);
+      this.sheet.place(bbox, drag);
     }
     drag.begun = true;
   }

@@ -1,7 +1,7 @@
 // The Annotate tab.
 
 import { Editor } from "../editor/editor.js";
-import { startFrom } from "../editor/sheet.js";
+import { answerOf, startFrom } from "../editor/sheet.js";
 import { describeRevision, showRevisions } from "../editor/verdicts.js";
 import { call, currentView, sleep } from "../lib/api.js";
 import { ask, button, clock, dialog, fill, h, isShown, reported, toast, whenShown } from "../lib/dom.js";
@@ -169,7 +169,7 @@ class Desk {
     const { card } = this;
     const comment = await ask("Why skip it? A reviewer will read this.", SKIP_REASONS);
     if (comment === null) return;
-    this.#finish(card, { ...this.#answer(), kind: "skip", comment, answer: null, boxes: [], explanation: "" });
+    this.#finish(card, { ...this.#answer(), ...answerOf(null), kind: "skip", comment });
   }
 
   #finish(card, answer) {

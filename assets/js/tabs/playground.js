@@ -1,5 +1,6 @@
 // One image's verdict, with the reply shown as the model writes it.
 
+import { Prompt } from "../editor/prompt.js";
 import { Sheet } from "../editor/sheet.js";
 import { Stage } from "../editor/stage.js";
 import { describeVerdict, verdictClass } from "../editor/verdicts.js";
@@ -17,9 +18,10 @@ export function mount(root) {
   const view = new JobView(ownJob(JOB));
   const stage = new Stage("playground");
   stage.readOnly = true;
+  const prompt = new Prompt(stage);
   const outcome = h("div");
   const reply = h("pre", { class: "rm-reply" });
-  const result = h("div", { class: "rm-playground", hidden: true }, outcome, reply, stage.root);
+  const result = h("div", { class: "rm-playground", hidden: true }, prompt.root, outcome, reply, stage.root);
   fill(root, view.root, result);
 
   function show(job) {
@@ -30,6 +32,8 @@ export function mount(root) {
     stage.sheet = new Sheet(verdict, { labels: {} });
     stage.show(job.data);
     stage.draw();
+    prompt.show(job.data);
+    prompt.draw(verdict);
     fill(outcome, verdict && verdictNote(verdict));
     fill(reply, verdict ? verdict.raw || verdict.reasoning : job.reply);
   }

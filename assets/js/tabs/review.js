@@ -30,7 +30,10 @@ const SCOPES = [
 const inkOf = (row) => INKS[row % INKS.length];
 
 function overlaysOf({ annotator, boxes }, row) {
-  return boxes.map(({ bbox, label }) => ({ bbox, ...inkOf(row), row, text: `${annotator}: ${label ?? ""}` }));
+  return boxes.map(({ bbox, label, suggested }) => {
+    const text = joined(" ", `${annotator}:`, label, suggested && "(suggested)");
+    return { bbox, ...inkOf(row), row, text };
+  });
 }
 
 class Review {

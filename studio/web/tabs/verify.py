@@ -31,6 +31,7 @@ class PlaygroundView:
     image: str
     width: int
     height: int
+    prompt: str
     verdict: Verdict | None = None  # None while the model is at work
 
 
@@ -122,7 +123,8 @@ def build(studio: Studio, tab: Any) -> None:
         studio.start_model_job(visitor, visitor.team_job("verify"), work)
 
     def try_one(visitor: Visitor, path: str | None, text: str, *values: Any) -> None:
-        if not (path and text.strip()):
+        text = text.strip()  # as the verifier reads it, so that its spans fit
+        if not (path and text):
             raise RedmarkError("The playground needs an image and a prompt.")
         visitor.require_room()
         workspace = visitor.workspace
@@ -131,10 +133,10 @@ def build(studio: Studio, tab: Any) -> None:
 
         def work(job: Job, host: ModelHost) -> None:
             job.progress.streaming = True
-            job.data = PlaygroundView(*stored)
+            job.data = PlaygroundView(*stored, text)
             models = ModelChoice.of(workspace, host, *chosen)
             verdict = verifying.verify_one(models, workspace.images.picture(stored.name), text, job.progress)
-            job.data = PlaygroundView(*stored, verdict)
+            job.data = PlaygroundView(*stored, text, verdict)
 
         studio.start_model_job(visitor, visitor.own_job("playground"), work)
 

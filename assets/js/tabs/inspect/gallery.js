@@ -21,10 +21,12 @@ const ONLY = {
   doubted: "Likely annotation mistakes",
 };
 
-export function describeSlice({ outcome, only, by, value, change, measure, confidence, below_iou: below }) {
+export function describeSlice(slice) {
+  const { outcome, only, by, value, change, measure, confidence, below_iou: below, claim_kind: kind } = slice;
   const parts = [
     OUTCOMES[outcome],
     ONLY[only],
+    kind && `Misjudged claims: ${kind}`,
     value != null && `${by} = ${value || "(none)"}`,
     change && `${measure}: ${change.replace("_", " ")}`,
     confidence != null && `p_false ${confidence / 10} to ${(Number(confidence) + 1) / 10}`,
