@@ -28,7 +28,6 @@ _WRAPS = [
     "RAW photo, {}, golden hour, Kodak Portra 400, award-winning --ar 3:2",
     "masterpiece, best quality, {}, volumetric light, octane render",
 ]
-_SPEED_PICTURES = 24
 
 
 def rows_by_picture(items):
@@ -80,8 +79,8 @@ def quality(verifier, items):
     )
 
 
-def seconds_to_verify(rows, module, checkout):
-    """The whole `verify` command, with the loading of its models."""
+def verify_command(rows, module, checkout):
+    """The seconds of the whole command, with the loading of its models, and the run's figures."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -89,21 +88,21 @@ def seconds_to_verify(rows, module, checkout):
         def run(*arguments):
             command = [sys.executable, "-m", module, *arguments, "-w", "workspace"]
             environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
-            subprocess.run(command, cwd=scratch, env=environment, check=True, capture_output=True)
+            return subprocess.run(command, cwd=scratch, env=environment, check=True, capture_output=True).stdout
 
         run("import", "items.jsonl")
         with timed() as watch:
             run("verify", "--run", "timed", "--verifier", "checklist")
-    return watch.seconds
+        return watch.seconds, json.loads(run("evaluate", "--run", "timed", "--json"))
 
 
 def speed(items, released):
-    pictures = rows_by_picture(items)[1::2][:_SPEED_PICTURES]
-    cases = {"distinct": [rows[0] for rows in pictures], "shared": [row for rows in pictures for row in rows]}
-    for name, rows in cases.items():
-        theirs = seconds_to_verify(rows, "studio.cli", released)
-        ours = seconds_to_verify(rows, "redmark", Path(__file__).parents[1])
-        report("speed", pictures=name, items=len(rows), seconds=ours, released=theirs, ratio=theirs / ours)
+    pictures = rows_by_picture(items)[1::2]
+    rows = [row for rows in pictures for row in rows]
+    theirs, figures = verify_command(rows, "studio.cli", released)
+    ours, _ = verify_command(rows, "redmark", Path(__file__).parents[1])
+    report("speed", pictures=len(pictures), items=len(rows), seconds=ours, released=theirs, ratio=theirs / ours)
+    report("released", accuracy=figures["accuracy"], auc=figures["auc"])
 
 
 if __name__ == "__main__":

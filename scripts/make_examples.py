@@ -8,7 +8,6 @@ import skimage.data
 from PIL import Image
 
 from redmark.assets import ASSETS
-from redmark.models.pictures import Picture
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Query
 from redmark.storage.image_store import ImageStore
@@ -40,7 +39,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         store = ImageStore(Path(scratch))
         for item_id, photo, prompt in CASES:
-            picture = Picture.stored(store.path(store.add_path(FOLDER / f"{photo}.jpg").name))
+            picture = store.picture(store.add_path(FOLDER / f"{photo}.jpg").name)
             [verdict] = verifier.verify([Query(picture, prompt)])
             prediction = {"run": "examples", **verdict.model_dump(mode="json", exclude_defaults=True)}
             lines.append(
