@@ -136,9 +136,7 @@ class Claim(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     span: Span | None = Field(default=None, exclude_if=lambda span: span is None)
-    text: Text = Field(
-        default="", exclude_if=lambda text: not text
-    )  # for a claim that is not in the prompt's own words
+    text: Text = Field(default="", exclude_if=lambda text: not text)  # for a claim that has no span
     kind: ClaimKind = "other"
     holds: Probability | None = None  # None where nothing checked it. A person's is 0 or 1
 
