@@ -15,9 +15,9 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.common import report, timed
-from redmark.models.metrics import best_iou
+from redmark.models.metrics import score
 from redmark.models.pictures import Picture
-from redmark.models.verdict import Box
+from redmark.models.verdict import Judgement
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Query
 
@@ -46,10 +46,6 @@ def weakest_holds_the_change(row, verdict):
     return any(first < end and last > start for first, last in changed)
 
 
-def is_located(truth, verdict):
-    return bool(verdict.boxes) and best_iou(verdict.bboxes[0], [Box(*box["bbox"]) for box in truth["boxes"]]) >= 0.6
-
-
 def quality(verifier, items):
     draw = random.Random(0)
     right = {True: [], False: []}
@@ -58,15 +54,15 @@ def quality(verifier, items):
     for rows in rows_by_picture(items)[1::2]:
         picture = Picture.from_file(Path(rows[0]["image"]))
         for row in rows:
-            truth = row["annotations"][0]
+            truth = Judgement.model_validate(row["annotations"][0])
             prompts = [row["prompt"], draw.choice(_WRAPS).format(row["prompt"].rstrip(". "))]
             verdict, styled = verifier.verify([Query(picture, prompt) for prompt in prompts])
-            right[truth["answer"]].append(verdict.answer == truth["answer"])
-            doubts[truth["answer"]].append(0.5 if verdict.p_false is None else verdict.p_false)
+            right[truth.answer].append(verdict.answer == truth.answer)
+            doubts[truth.answer].append(0.5 if verdict.p_false is None else verdict.p_false)
             shares["same_when_styled"].append(styled.answer == verdict.answer)
-            if truth.get("boxes"):
-                shares["localisation"].append(is_located(truth, verdict))
-            if not truth["answer"] and "true_caption" in row["meta"]:
+            if truth.boxes:
+                shares["localisation"].append(score(verdict, truth).outcome == "located")
+            if not truth.answer and "true_caption" in row["meta"]:
                 shares["weakest_holds_change"].append(weakest_holds_the_change(row, verdict))
     report(
         "quality",

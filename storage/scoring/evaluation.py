@@ -110,19 +110,23 @@ def evaluate(
     return result
 
 
-def _confidence(connection: Connection, counted: list[ColumnElement[bool]]) -> ConfidenceCurves:
-    p_false = scores.c.p_false
+def _tallied_by(
+    connection: Connection, counted: list[ColumnElement[bool]], column: ColumnElement[float]
+) -> list[tuple[float, int, int]]:
+    """Each value of the column, in rising order, with how many bad and good images have it."""
     bad = func.sum(cast(~scores.c.truth, Integer))
-    query = select(p_false, bad, func.count() - bad).where(*counted, p_false.is_not(None))
-    return confidence_curves([tuple(row) for row in connection.execute(query.group_by(p_false).order_by(p_false))])
+    query = select(column, bad, func.count() - bad).where(*counted, column.is_not(None))
+    return list(connection.execute(query.group_by(column).order_by(column)).tuples())
+
+
+def _confidence(connection: Connection, counted: list[ColumnElement[bool]]) -> ConfidenceCurves:
+    return confidence_curves(_tallied_by(connection, counted, scores.c.p_false))
 
 
 def _ranking(connection: Connection, counted: list[ColumnElement[bool]]) -> ConfidenceCurves:
     """A score can be on any scale, so only its order counts, and the calibration in this means nothing."""
-    score = scores.c.score
-    bad = func.sum(cast(~scores.c.truth, Integer))
-    query = select(bad, func.count() - bad).where(*counted, score.is_not(None))
-    return confidence_curves([(0, *row) for row in connection.execute(query.group_by(score).order_by(score.desc()))])
+    best_first = reversed(_tallied_by(connection, counted, scores.c.score))
+    return confidence_curves([(0, bad, good) for _, bad, good in best_first])
 
 
 def _claim_accuracies(connection: Connection, counted: list[ColumnElement[bool]]) -> dict[str, ClaimAccuracy]:
