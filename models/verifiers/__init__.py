@@ -13,7 +13,7 @@ CHECKLIST = "checklist"
 
 
 def load_verifier(spec: str, options: VerifierOptions | None = None, progress: Progress | None = None) -> Verifier:
-    """`spec` is any VLM that `load_chat` takes, or `checklist`: the claims method with a VLM that a CPU can run."""
+    """`spec` is a Hub id, a local folder, `openai:MODEL` or `checklist`, which is the claims method for a CPU."""
     options = options or VerifierOptions()
     progress = progress or Progress()
     if spec == CHECKLIST and options.method == "m1":
@@ -24,7 +24,7 @@ def load_verifier(spec: str, options: VerifierOptions | None = None, progress: P
         raise RedmarkError("--write-claims is for --method claims.")
     checkpoint = read_checkpoint(spec)
     dialect = options.dialect_for(checkpoint)  # an unknown family is refused before any weights are fetched
-    chat = load_chat(spec, progress, options.concurrency, options.timeout)
+    chat = load_chat(checkpoint, progress, options.concurrency, options.timeout)
     return VlmVerifier(chat, checkpoint, dialect, options)
 
 
@@ -35,7 +35,7 @@ def _load_checklist(spec: str, options: VerifierOptions, progress: Progress) -> 
 
     vlm = SMALL_VLM if spec == CHECKLIST else spec
     checkpoint = read_checkpoint(vlm)
-    chat = load_chat(vlm, progress, options.concurrency, options.timeout, in_bulk=True)
+    chat = load_chat(checkpoint, progress, options.concurrency, options.timeout, in_bulk=True)
     # The small VLM cannot draw boxes, and one of an unknown family cannot be understood when it does.
     draws_boxes = vlm != SMALL_VLM and (
         options.over(checkpoint.card).convention or family_convention(checkpoint.family)

@@ -60,7 +60,7 @@ class Checklist(Verifier):
     def _judge(self, query: Query, progress: Progress) -> Verdict:
         progress.check()
         demands = self._read(query, progress)
-        scene = self.scene(query, demands)
+        scene = self._scene(query, demands)
         sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
         pictures = [(picture, sent_size(picture.size, self.max_pixels)) for picture in query.pictures]
         findings = check(demands, scene, partial(self.witness.hear, pictures, progress=progress))
@@ -84,7 +84,7 @@ class Checklist(Verifier):
             demands = self.writer.read(query.prompt, progress) if self.writer else read_prompt(query.prompt)
         return demands[:MAX_CLAIMS] or [Demand("other", whole, f'"{query.prompt}"')]
 
-    def scene(self, query: Query, demands: Sequence[Demand]) -> Scene:
+    def _scene(self, query: Query, demands: Sequence[Demand]) -> Scene:
         names = {thing.name for demand in demands for thing in (demand.thing, demand.other) if thing}
         is_counting = any(demand.kind == "count" for demand in demands)
 

@@ -25,6 +25,7 @@ from redmark.models.verifiers.base import Query, Verifier
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm import SMALL_VLM, load_chat
 from redmark.models.vlm.chat import Chat, Message, Reply, Sampling
+from redmark.models.vlm.checkpoints import read_checkpoint
 
 T = TypeVar("T")
 ModelRole = Literal["verifier", "generator"]
@@ -161,7 +162,7 @@ class ModelHost:
 
         def load() -> Chat:
             with self._noting("other"):
-                return load_chat(spec, progress, self.options.concurrency, self.options.timeout)
+                return load_chat(read_checkpoint(spec), progress, self.options.concurrency, self.options.timeout)
 
         return self.run(load, progress)
 

@@ -20,7 +20,7 @@ from redmark.models.errors import ModelUnavailable, RedmarkError, describe
 from redmark.models.progress import Progress
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm import load_chat
-from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX
+from redmark.models.vlm.checkpoints import ENDPOINT_PREFIX, read_checkpoint
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.access import Visitor
 
@@ -70,7 +70,7 @@ class ZeroGpu:
         self._in_worker = spaces.GPU(duration=_CALL_SECONDS)(self._attempt)
         if pair.verifier != spare.verifier:
             self._host.verifier(Progress())
-            self._divert(load_chat(pair.verifier, Progress()), "complete", "first_words")
+            self._divert(load_chat(read_checkpoint(pair.verifier), Progress()), "complete", "first_words")
         if pair.generator != spare.generator:
             self._divert(self._host.generator(Progress()), "paint", "create")
         hardware.keep_to_cpu()
