@@ -90,6 +90,39 @@ def test_words_are_shown_marked_linked_and_saved(workspace, serve, visit):
     assert passed.claims == []
 
 
+def test_keys_mark_and_link_words(workspace, serve, visit):
+    doubtful = predicted(True, claims=[claim("blue cup", "attribute", 0.6), claim("dog", "object", 0.9)])
+    fill(workspace, [row(0, predictions=[doubtful]), row(1), row(2)])
+    tab = visit(serve().url).shows("i0")
+    tab.press("q")
+    expect(words_that(tab, "wrong")).to_have_text("blue cup")
+    expect(tab.locator("#editor .rm-verdicts [aria-pressed=true]")).to_contain_text("Has errors")
+    tab.press("Enter")
+
+    tab.shows("i1").press("i", "i", "i", "i", "Shift+I")
+    expect(tab.locator("#editor .rm-picked")).to_have_text(["b", "table"])
+    tab.press("o", "i", "q", "Enter")
+
+    tab.shows("i2")
+    word(tab, "table").click(modifiers=["Shift"])
+    tab.press("Enter")
+    tab.says("All done")
+    tab.saved()
+    weakest, linked, marked = (records(workspace)[f"i{index}"].annotations[0] for index in range(3))
+    assert (weakest.answer, weakest.wrong_words) == (False, [span("blue cup")])
+    assert linked.boxes[0].span == span("table")
+    assert marked.boxes[0].span == span("dog")
+    assert sorted(marked.wrong_words) == [span("table"), span("dog")]
+
+
+def test_claims_with_no_words_are_listed(workspace, serve, visit):
+    asked = predicted(False, claims=[{"text": "Is it <b>raining</b>? no", "holds": 0.2}])
+    fill(workspace, [row(0, predictions=[asked])])
+    tab = visit(serve().url).shows("i0")
+    expect(words_that(tab, "fails")).to_have_text("Is it <b>raining</b>? no")
+    tab.says("Verifier: 1 error")
+
+
 def test_a_blind_item_shows_no_claims(workspace, serve, visit):
     fill(workspace, [row(0)])
     workspace.configure(blind_share=1)

@@ -2,7 +2,7 @@
 
 import { button, fill, h, select, setOptions } from "../lib/dom.js";
 import { colourOf } from "./drawing.js";
-import { wrongWords } from "./spans.js";
+import { fails } from "./spans.js";
 
 export const ACTIONS = ["add", "delete", "modify"];
 
@@ -10,17 +10,16 @@ const HINTS = {
   none: "Press T if it matches, or drag a box around what is wrong.",
   pass: "It matches, so it has no boxes.",
   whole: "The whole image is wrong. Drag on it to box a part instead.",
-  words: "The marked words are wrong. Drag on the image to show where.",
+  boxes: "The marked words are wrong. Drag on the image to show where.",
 };
 
-/** The box's own action, or else the usual one for its label. */
 /** The server gives every stored box its action, and picking a label sets one. */
 export const actionOf = (box) => box.action ?? "modify";
 
-function verdictName({ answer, boxes }) {
+function verdictName({ answer, boxes, claims }) {
   if (answer === null) return "none";
   if (answer) return "pass";
-  return boxes.length ? "boxes" : "whole";
+  return boxes.length || claims.some(fails) ? "boxes" : "whole";
 }
 
 /** `onedit` is given the text and a gesture. One stay in the field is one gesture, and so one step to undo. */
@@ -118,8 +117,7 @@ export class Panel {
       };
       return h("li", attributes, h("b", null, `${index + 1} ${label || "unlabelled"}${star}`), h("span", null, note));
     };
-    const hint = wrongWords(sheet.value).length ? HINTS.words : HINTS[verdict];
-    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, hint));
+    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, HINTS[verdict]));
     if (boxes.length > 3) this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
 

@@ -1,13 +1,30 @@
 // The prompt beside a stage: which of its words hold, which box they belong to, and the gesture that marks them.
 
 import { fill, h, joined } from "../lib/dom.js";
-import { fails, lengthOf, overlaps, stretchesOf, wholeWords, wordsOf, wrongWords } from "./spans.js";
+import {
+  fails,
+  lengthOf,
+  overlaps,
+  stateOf,
+  stepped,
+  stretchesOf,
+  weakestOf,
+  wholeWords,
+  wordsOf,
+  wrongWords,
+} from "./spans.js";
 
 function describeClaim(claim) {
   const name = claim.kind && claim.kind !== "other" ? `the ${claim.kind}` : "this";
   if (claim.holds == null) return `The verifier did not check ${name}`;
   const chance = `${Math.round(100 * claim.holds)}% that it holds`;
   return `The verifier says that ${name} ${fails(claim) ? "fails" : "holds"} (${chance})`;
+}
+
+/** Such as a question that the item brought with it. */
+function wordlessClaim(claim) {
+  const attributes = { "data-state": stateOf([claim]), "data-glyph": true, title: describeClaim(claim) };
+  return h("li", null, h("span", attributes, claim.text));
 }
 
 /** How many code points of `element` come before a point of the page, which may lie outside it. */
@@ -26,11 +43,14 @@ export class Prompt {
   #stretches = []; // each with its `element`
   #drawnFrom = null; // as JSON, so that dragging a box does not rebuild the text
   #hoveredBox = null;
+  #cursor = null; // the span that the keys have picked
+  #weakest = null; // the span that they start from
 
   /** It shows and edits the sheet that is on `stage`. */
   constructor(stage) {
     this.stage = stage;
     this.text = h("p", { onmousedown: (event) => this.#press(event), onmouseleave: () => stage.light(null) });
+    this.wordless = h("ul", { class: "rm-wordless", "aria-label": "Claims with no words of the prompt" });
     this.root = h("div", { class: "rm-prompt" });
     stage.onhover = (index) => {
       this.#hoveredBox = index;
@@ -44,7 +64,8 @@ export class Prompt {
     this.#words = wordsOf(prompt ?? "");
     this.#drawnFrom = null;
     this.#hoveredBox = null;
-    fill(this.root, prompt && this.text, question && h("p", null, question));
+    this.#cursor = null;
+    fill(this.root, prompt && this.text, question && h("p", null, question), this.wordless);
   }
 
   /** `prediction` is null where there is none, or where it must not be seen. */
@@ -60,8 +81,24 @@ export class Prompt {
       }));
       const elements = this.#stretches.map(({ element }) => element);
       fill(this.text, elements);
+      fill(this.wordless, claims.filter(({ span, text }) => !span && text).map(wordlessClaim));
+      this.#weakest = weakestOf(claims)?.span ?? null;
     }
     this.#light();
+  }
+
+  /** Picks the next word or the one before, for `markPicked`. The first press picks the weakest claim's words. */
+  pick(step, grows) {
+    this.#cursor = this.#cursor || !this.#weakest ? stepped(this.#words, this.#cursor, step, grows) : this.#weakest;
+    this.#light();
+    this.text.querySelector(".rm-picked")?.scrollIntoView({ block: "nearest" });
+  }
+
+  /** With no words picked, it takes those of the weakest claim. */
+  markPicked(linksToBox) {
+    this.#cursor ??= this.#weakest;
+    if (this.#cursor) this.stage.sheet.markWords(this.#cursor, linksToBox);
+    else this.pick(1, false);
   }
 
   /** The glyph comes from the style sheet, so that the text is exactly the prompt. */
@@ -93,17 +130,21 @@ export class Prompt {
     const { sheet, readOnly } = this.stage;
     const box = sheet?.value.boxes[this.#hoveredBox] ?? (readOnly ? null : sheet?.box);
     for (const { span, element } of this.#stretches) element.classList.toggle("rm-lit", overlaps(box?.span, span));
+    for (const word of this.text.querySelectorAll("[data-word]")) {
+      word.classList.toggle("rm-picked", overlaps(this.#cursor, JSON.parse(word.dataset.word)));
+    }
   }
 
   #press(event) {
     if (event.button !== 0 || this.stage.readOnly) return;
     if (event.detail > 1) event.preventDefault(); // a quick second click is a click, and selects nothing
+    if (event.shiftKey) getSelection().removeAllRanges(); // or Shift would extend an old selection
     const { sheet } = this.stage;
     const word = event.target.closest("[data-word]");
     const release = () => {
       if (sheet !== this.stage.sheet || this.stage.readOnly) return;
       const span = this.#takeSelection() ?? (word && JSON.parse(word.dataset.word));
-      if (span) sheet.markWords(span);
+      if (span) sheet.markWords(span, !event.shiftKey);
     };
     addEventListener("mouseup", release, { once: true }); // a drag may end outside the prompt
   }

@@ -121,7 +121,7 @@ export class Sheet {
   }
 
   failWhole() {
-    this.#setVerdict(false, { boxes: [] });
+    this.#setVerdict(false, { boxes: [], claims: this.value.claims.filter((claim) => !fails(claim)) });
   }
 
   #setVerdict(answer, marks) {
@@ -153,8 +153,8 @@ export class Sheet {
   }
 
   /** Links words to the selected box, or with none selected marks them as wrong. A second time takes that back. */
-  markWords(span) {
-    if (this.box) this.#link(sameSpan(this.box.span, span) ? null : span);
+  markWords(span, linksToBox = true) {
+    if (this.box && linksToBox) this.#link(sameSpan(this.box.span, span) ? null : span);
     else if (wrongWords(this.value).some((marked) => covers(marked, span))) this.#unmark(span);
     else this.#mark(span);
   }

@@ -1,7 +1,7 @@
 // Spans of a prompt, and what is said of each. A span is [start, end] in code points, as on the server.
 
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
-const BETWEEN_WORDS = /^[\s\p{P}]+$/u;
+const BETWEEN_WORDS = /^[\s\p{P}\p{Sm}]+$/u;
 
 export const lengthOf = (text) => Array.from(text).length;
 export const overlaps = (a, b) => Boolean(a && b) && a[0] < b[1] && b[0] < a[1];
@@ -32,11 +32,26 @@ export function wholeWords(words, span) {
   return touched.length ? [touched[0][0], touched.at(-1)[1]] : null;
 }
 
+/** The claim that the verifier doubts most, among those that have words. */
+export function weakestOf(claims) {
+  const checked = claims.filter(({ span, holds }) => span && holds != null);
+  return checked.toSorted((a, b) => a.holds - b.holds)[0] ?? null;
+}
+
+/** Moves `span` on to the next word (`step` 1) or the one before (-1), round the ends. With `grows`, it takes it in. */
+export function stepped(words, span, step, grows) {
+  const beyond = words.filter((word) => span && (step > 0 ? word[0] >= span[1] : word[1] <= span[0]));
+  const nearest = step > 0 ? 0 : -1;
+  if (!beyond.length) return span && grows ? span : (words.at(nearest) ?? null);
+  const word = beyond.at(nearest);
+  return grows ? [Math.min(span[0], word[0]), Math.max(span[1], word[1])] : word;
+}
+
 /** Where claims overlap, a failure shows first, and otherwise the claim with the fewest words. */
-function stateOf(claims) {
+export function stateOf(claims) {
   if (!claims.length) return null;
   if (claims.some(fails)) return "fails";
-  const width = ({ span }) => span[1] - span[0];
+  const width = ({ span }) => (span ? span[1] - span[0] : 0);
   const [narrowest] = claims.toSorted((a, b) => width(a) - width(b));
   return narrowest.holds == null ? "unchecked" : "holds";
 }

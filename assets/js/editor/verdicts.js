@@ -1,12 +1,14 @@
 // Verdicts and revisions in words, and the dialogs that show them in full.
 
 import { button, clock, dialog, h, joined } from "../lib/dom.js";
+import { fails } from "./spans.js";
 
-function describeAnswer({ answer, boxes, status }) {
+function describeAnswer({ answer, boxes, claims, status }) {
   if (answer === null) return status ? `no answer (${status})` : "no answer";
   if (answer) return "matches";
-  if (boxes.length === 0) return "wrong as a whole";
-  return boxes.length === 1 ? "1 error" : `${boxes.length} errors`;
+  const errors = boxes.length || (claims ?? []).filter(fails).length;
+  if (errors === 0) return "wrong as a whole";
+  return errors === 1 ? "1 error" : `${errors} errors`;
 }
 
 export function describeVerdict(verdict) {
