@@ -7,6 +7,11 @@ from redmark.models.verdict import Claim, ClaimKind, Span
 
 Side = Literal["left", "right", "above", "below"]
 OPPOSITE: dict[Side, Side] = {"left": "right", "right": "left", "above": "below", "below": "above"}
+WORDING: dict[Side, str] = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
+
+
+def yes_or_no(question: str) -> str:
+    return f"{question} Answer yes or no."
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from typing import Self
 
 from pydantic import BaseModel, field_validator
 
-from redmark.models.claims.demands import Demand, Side, Thing
-from redmark.models.claims.lexicon import plural, with_article
-from redmark.models.claims.tokens import NUMBER_WORDS
+from redmark.models.claims.demands import Demand, Side, Thing, yes_or_no
+from redmark.models.claims.lexicon import NUMBER_WORDS, plural, with_article
 from redmark.models.colours import COLOUR_WORDS
 from redmark.models.verdict import ClaimKind, Span
 
@@ -91,12 +90,12 @@ class OwnClaims(BaseModel):
             skill = self.skills[position] if position < len(self.skills) else ""
             demand = Demand(_KINDS.get(skill, "other"), None, f"{question} {answer}")
             if answer in ("yes", "no"):
-                yield replace(demand, question=f"{question} Answer yes or no.", expected=answer == "yes")
+                yield replace(demand, question=yes_or_no(question), expected=answer == "yes")
             elif answer.isdecimal() or answer in NUMBER_WORDS:
                 n = int(answer) if answer.isdecimal() else NUMBER_WORDS.index(answer) + 1
                 yield replace(demand, kind="count", question=f"{question} Answer with a number.", least=n, most=n)
             else:
-                yield replace(demand, question=f'{question} Is the answer "{answer}"? Answer yes or no.')
+                yield replace(demand, question=yes_or_no(f'{question} Is the answer "{answer}"?'))
 
 
 def _thing(one: Included) -> Thing:

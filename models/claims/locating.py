@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from redmark.models.claims.checks import EXPECTED, Finding, counted, placement
-from redmark.models.claims.demands import OPPOSITE, Demand, Thing
+from redmark.models.claims.checks import Finding
+from redmark.models.claims.demands import OPPOSITE, WORDING, Demand, Thing
 from redmark.models.claims.detector import Detection
 from redmark.models.claims.lexicon import plural, same_family, with_article
-from redmark.models.claims.scene import Scene, prominence
+from redmark.models.claims.measuring import counted, placement
+from redmark.models.claims.scene import EXPECTED, Scene, prominence
 from redmark.models.verdict import Action, Box, Region
 
-_WORDING = {"left": "to the left of", "right": "to the right of", "above": "above", "below": "below"}
 _LETTERING = Thing("text")
 
 
@@ -34,7 +34,7 @@ class Pointer:
     def fault(self, demand: Demand) -> Fault:
         thing = demand.thing
         if demand.kind == "text":
-            return self._boxed(demand, f"it does not show {demand.words}", "text", self._likely(_LETTERING)[:1])
+            return self._boxed(demand, f"it does not show {demand.words}", "text", self.scene.likely(_LETTERING)[:1])
         if thing is None:
             return Fault(_denial(demand), [])
         match demand.kind:
@@ -68,12 +68,6 @@ class Pointer:
             "suggested": suggested,
         }
         return Fault(note, [Region.model_validate({"bbox": box, **fields}) for box in boxes])
-
-    def _likely(self, thing: Thing) -> list[Box]:
-        """Whatever their colour, the most prominent first."""
-        seen = [found for found in self.scene.of_kind(thing) if found.odds > -EXPECTED]
-        likely = [found for found in seen if found.odds > 0] or seen[:1]
-        return [found.box for found in sorted(likely, key=prominence, reverse=True)]
 
     def _to_add(self, demand: Demand, note: str, label: str) -> Fault:
         return self._boxed(demand, note, label, [self.scene.free_space(self._blamed)], "add", suggested=True)
@@ -120,8 +114,9 @@ class Pointer:
     def _wrong_attribute(self, demand: Demand, thing: Thing) -> Fault:
         # With "a red car and a blue car", the car that is rightly red is not the one that should be blue.
         others = {one.thing for one in self.demands if one.thing and one.thing.colour and one.thing.name == thing.name}
-        spoken_for = {found.box for other in others - {thing} for found in self.scene.matching(other) if found.odds > 0}
-        likely = self._likely(thing)
+        likely = self.scene.likely(thing)
+        other_colours = {other.colour for other in others - {thing}}
+        spoken_for = [box for box in likely if other_colours and self.scene.main_colour(box) in other_colours]
         boxes = [box for box in likely if box not in spoken_for and box not in self._blamed][:1]
         if likely and not boxes:
             return self._to_add(demand, f"there is no {demand.words.partition(' ')[2]}", "missing")
@@ -135,9 +130,9 @@ class Pointer:
         placed = placement(demand, self.scene) if demand.side else None
         if placed and demand.side:
             side = OPPOSITE[demand.side] if demand.expected else demand.side
-            note = f"the {thing} is {_WORDING[side]} the {demand.other or 'middle'}"
+            note = f"the {thing} is {WORDING[side]} the {demand.other or 'middle'}"
             return self._boxed(demand, note, "position", [Box.around(placed.boxes)])
-        boxes = [box for one in (thing, demand.other) if one for box in self._likely(one)[:1]]
+        boxes = [box for one in (thing, demand.other) if one for box in self.scene.likely(one)[:1]]
         return self._boxed(demand, _denial(demand), "position", [Box.around(boxes)] if boxes else [])
 
 

@@ -1,24 +1,21 @@
-"""Grouping a prompt's words into noun phrases, and telling the phrases that name things from the rest."""
+"""Grouping a prompt's words into noun phrases, and finding the noun and the adjectives of each."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
-from textblob.en import lexicon as usual_tags
-
-from redmark.models.claims.lexicon import KNOWN_NOUNS, singular
-from redmark.models.claims.tokens import WORDS, Word
+from redmark.models.claims.lexicon import ALL_THINGS, EVERYDAY_THINGS, PLAIN_THINGS, WORDS, is_english, singular
+from redmark.models.claims.tokens import Word, having, said
 from redmark.models.colours import COLOUR_WORDS
 
-_MEDIA = set(WORDS["media"])
-_NOT_THINGS = _MEDIA | set(WORDS["unpictured"])
-_MANNER = set(WORDS["manner"])
-_THINGS = KNOWN_NOUNS | set(WORDS["things"])
-_ABSTRACT_ENDINGS = ("ness", "ity", "ism", "graphy", "punk", "core")
-_OPENERS = ("determiner", "number", "several", "least", "most", "more", "fewer")
-_NOUNS_IN_ING = {"building", "painting", "drawing", "ceiling", "ring", "string", "swing", "wing", "lighting", "railing"}
+MEDIA = set(WORDS["media"])
+OPENERS = ("determiner", "number", "several", "least", "most", "more", "fewer")
+_STYLE_NOUNS = MEDIA | set(WORDS["unpictured"])
+_STYLE_WORDS = _STYLE_NOUNS | set(WORDS["manner"])
+_NOUNS_IN_ING = {"building", "ceiling", "ring", "string", "swing", "wing", "railing", "clothing", "thing"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Phrase:
     """Such as "at least two red cars", with the words that link it to what came before."""
 
@@ -26,140 +23,126 @@ class Phrase:
     openers: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
 
-    def linked_by(self, *roles: str) -> bool:
-        return any(link.role in roles for link in self.links)
-
-    @property
-    def is_description(self) -> bool:
-        """It has adjectives and no noun, as after "is"."""
-        if not self.words or self.linked_by("no"):
-            return False
-        last = self.words[-1].text
-        if last in COLOUR_WORDS and last != "orange":  # "painted a light blue"
-            return not any(_is_known([word]) for word in self.words)
-        return not self.openers and all(map(_is_adjective, self.words))
-
-    @property
+    @cached_property
     def noun(self) -> list[Word]:
-        """The last word and those that name it further, as in "tennis racket". Empty where it names no thing."""
+        """The last word and those that name it further, as in "tennis racket". A style after it is left out."""
         words = list(self.words)
-        while (
-            len(words) > 1
-            and _is_style(words[-1])
-            and any(_is_known([word]) for word in words)
-            and not _is_known(words[-2:])
-        ):
-            words.pop()  # "a cat oil painting"
-        if not words or self.is_description:
+        while len(words) > 1 and not _is_compound(words[-2:]) and _is_an_afterthought(words[-1], words[-2]):
+            words.pop()
+        is_a_colour = bool(words) and words[-1].text in COLOUR_WORDS and words[-1].text != "orange"
+        if not words or is_a_colour or (not self.openers and all(map(is_adjective, words)) and said(words) != "orange"):
             return []
         start = len(words) - 1
-        while start and (
-            _is_known(words[start - 1 :]) or not (_is_adjective(words[start - 1]) or _is_style(words[start - 1]))
-        ):
+        while start and (_is_compound(words[start - 1 :]) or _names_further(words[start - 1])):
             start -= 1
-        return words[start:] if _is_known(words[start:]) or not _is_style(words[-1]) else []
+        return words[start:]
 
     @property
     def adjectives(self) -> list[Word]:
+        """Those before a noun of style are about the style, as in "pop art cat", unless they are colours."""
         before = self.words[: self.words.index(self.noun[0])] if self.noun else self.words
-        shades = [word for word, after in pairwise(before) if word.text == "light" and after.text in COLOUR_WORDS]
-        return [word for word in before if not _is_style(word) or word in shades]
+        styled = max((at for at, word in enumerate(before) if word.text in _STYLE_NOUNS - {"light"}), default=-1)
+        kept = [word for at, word in enumerate(before) if at > styled or word.text in COLOUR_WORDS]
+        shades = [word for word, after in pairwise(kept) if word.text == "light" and after.text in COLOUR_WORDS]
+        return [word for word in kept if word in shades or not (is_style(word) or word.text in WORDS["vague"])]
 
-    @property
-    def names_a_known_thing(self) -> bool:
-        return bool(self.noun) and (_is_known(self.noun) or _is_known(self.noun[-1:]))
-
-    @property
-    def names_the_picture(self) -> bool:
-        return bool(self.words) and singular(self.words[-1].text) in _MEDIA
+    def names_one_of(self, nouns: set[str] | frozenset[str]) -> bool:
+        is_a_style = bool(self.noun) and is_style(self.noun[-1]) and name_of(self.noun[-2:]) not in PLAIN_THINGS
+        is_a_style = is_a_style or (len(self.noun) == 1 and is_style(self.noun[0]))
+        return not is_a_style and any(name_of(self.noun[start:]) in nouns for start in range(len(self.noun)))
 
 
 def name_of(words: list[Word]) -> str:
     *before, last = (word.text for word in words)
     compound = singular(" ".join([*before, last]))  # "glasses" has no singular, and "wine glasses" has
-    return compound if compound in KNOWN_NOUNS else " ".join([*before, singular(last.removesuffix("'s"))])
+    return compound if compound in EVERYDAY_THINGS else " ".join([*before, singular(last.removesuffix("'s"))])
 
 
-def is_plain_english(words: list[Word]) -> bool:
-    return all(word.text in usual_tags and not word.is_capitalised for word in words)
+def is_style(word: Word) -> bool:
+    forms = {word.text, singular(word.text.rpartition("-")[2])}
+    return bool(forms & _STYLE_WORDS) or any(map(str.isdigit, word.text))
 
 
-def _is_known(words: list[Word]) -> bool:
-    return name_of(words) in _THINGS
+def is_adjective(word: Word) -> bool:
+    is_listed = word.text in COLOUR_WORDS or word.text in WORDS["materials"] or word.role == "and"
+    return is_listed or word.tag.startswith(("JJ", "VBN", "VBD", "VBG"))
 
 
-def _is_style(word: Word) -> bool:
-    last = singular(word.text.rpartition("-")[2])
-    is_abstract = last in _NOT_THINGS or last in _MANNER or (len(last) > 5 and last.endswith(_ABSTRACT_ENDINGS))
-    return is_abstract or word.text in _MANNER or word.text in _NOT_THINGS or any(map(str.isdigit, word.text))
+def _is_compound(words: list[Word]) -> bool:
+    """WordNet's "red fox" and "young woman" are better checked as two claims."""
+    name = name_of(words)
+    return name in EVERYDAY_THINGS or (name in ALL_THINGS and not words[0].tag.startswith("JJ"))
 
 
-def _is_adjective(word: Word) -> bool:
-    if word.text in COLOUR_WORDS or word.text in WORDS["materials"] or word.role == "and":
-        return True
-    return not _is_known([word]) and word.tag.startswith(("JJ", "VBN", "VBD", "VBG"))
+def _names_further(word: Word) -> bool:
+    return not (is_adjective(word) or is_style(word) or word.text in WORDS["vague"])
+
+
+def _is_an_afterthought(word: Word, before: Word) -> bool:
+    """As in "a cat oil painting", "a kitchen area" and "a cat lol"."""
+    says_little = is_style(word) or singular(word.text) in WORDS["vague"]
+    return says_little or (name_of([before]) in PLAIN_THINGS and not is_english(word.text))
 
 
 def _is_verb(word: Word, phrase: Phrase, following: Word) -> bool:
     """A word's usual tag says little alone, so this goes by its neighbours."""
     before = phrase.words[-1] if phrase.words else None
-    is_participle = word.tag in ("VBN", "VBD")
-    is_gerund = word.text.endswith("ing") and word.text not in _NOUNS_IN_ING and not _is_known([word])
-    if (following.role == "word" and _is_known([word, following])) or (before and _is_known([before, word])):
-        return False
+    is_a_thing = name_of([word]) in EVERYDAY_THINGS
+    is_gerund = word.text.endswith("ing") and word.text not in _NOUNS_IN_ING and not is_a_thing
+    leads_a_noun = following.role == "word"
+    if (leads_a_noun and not before and _is_compound([word, following])) or (before and _is_compound([before, word])):
+        return following.role in OPENERS
+    if before and is_gerund and following.role in OPENERS:  # "a man painting a fence", unlike "oil painting a fence"
+        return not is_style(word) or name_of([before]) in EVERYDAY_THINGS
     if before is None:
-        if phrase.openers or _is_known([word]):
+        if phrase.openers or is_a_thing or is_style(word):
             return False
-        if following.role == "word":  # "is eating pizza", unlike "sleeping cat"
-            return (
-                (is_gerund or word.tag == "VBZ")
-                and phrase.linked_by("is", "and", "pronoun")
-                and not phrase.linked_by("has")
-            )
-        return is_gerund or (word.tag.startswith("VB") and following.role in (*_OPENERS, "preposition", "has"))
-    if _is_adjective(before) or before.text.endswith("'s"):
+        if leads_a_noun:  # "is eating pizza", unlike "sleeping cat"
+            follows_a_subject = bool(having(phrase.links[-1:], "is", "and", "pronoun", "not"))
+            return follows_a_subject and (is_gerund or word.tag == "VBZ")
+        return is_gerund or word.tag.startswith("VB")
+    if is_adjective(before) or before.text.endswith("'s") or (leads_a_noun and _is_compound([word, following])):
         return False
-    if is_participle:  # "a car parked on", unlike "a snow covered hill"
-        return following.role != "word" or following.text in COLOUR_WORDS or following.tag == "RB"
-    if is_gerund or following.role in _OPENERS:
-        return True
-    if word.tag in ("VB", "VBP") and following.role == "word" and _is_known([before]) and not _is_known([word]):
-        return True  # "person wear jeans"
+    is_inflected = singular(word.text) != word.text
+    if is_inflected and any(opener.text in ("a", "an", "another") or opener.number == 1 for opener in phrase.openers):
+        return True  # "a napkin rests"
+    if is_style(word):
+        return False
+    if word.tag in ("VBN", "VBD"):  # "a car parked on", unlike "a snow covered hill"
+        return not leads_a_noun or following.text in COLOUR_WORDS
     if singular(before.text) != before.text:  # "zebras graze"
-        return not _is_known([word])
-    wants_singular = any(opener.text in ("a", "an", "another") or opener.number == 1 for opener in phrase.openers)
-    return singular(word.text) != word.text and (wants_singular or (word.tag == "VBZ" and not _is_known([word])))
+        return not is_a_thing
+    may_be_a_noun = name_of([word]) in ALL_THINGS and not (leads_a_noun or following.role in OPENERS)  # "a tv stand"
+    follows_a_subject = name_of([before]) in PLAIN_THINGS and not may_be_a_noun
+    return is_gerund or word.tag == "VBZ" or (word.tag.startswith("VB") and follows_a_subject)
+
+
+def _is_part_of_a_name(number: Word, phrase: Phrase) -> bool:
+    """As in "a 3 tier cake" and "Formula 1 car"."""
+    if not phrase.words:
+        return said(phrase.openers) in ("a", "an")
+    return number.text.isdecimal() and phrase.words[-1].is_capitalised and not is_style(phrase.words[-1])
 
 
 def phrases_of(words: list[Word]) -> list[Phrase]:
     """A phrase with no words holds links that lead nowhere, as at the end of a sentence."""
     phrases = [Phrase()]
-    for word, following in pairwise([*words, Word("stop", "", 0, 0)]):
+    kept = [word for word in words if not word.tag.startswith("RB")]
+    for word, following in pairwise([*kept, Word("stop", "", 0, 0)]):
         phrase = phrases[-1]
-        if word.role == "word" and word.tag.startswith("RB") and not _is_known([word]):
-            continue
-        if word.role == "number" and phrase.openers and phrase.openers[-1].text in ("a", "an"):
-            continue  # "a 3 tier cake"
         if word.role == "word" and _is_verb(word, phrase, following):
             word.role = "verb"
-        between_adjectives = (
-            phrase.words
-            and all(map(_is_adjective, phrase.words))
-            and _is_adjective(following)
-            and following.role == "word"
-        )
-        if word.role == "and" and between_adjectives:  # "a black and white cat"
+        joins_adjectives = bool(phrase.words) and all(map(is_adjective, [*phrase.words, following]))
+        joins_adjectives = joins_adjectives and following.role == "word"
+        if word.role == "word" or (word.text == "and" and joins_adjectives):  # "a black and white cat"
             phrase.words.append(word)
-        elif word.role == "comma" and between_adjectives and phrase.openers and phrase.words[-1].text != "orange":
+        elif word.role == "comma" and joins_adjectives and phrase.openers and phrase.words[-1].text != "orange":
             continue  # "a small, bare tree"
-        elif word.role == "word":
-            phrase.words.append(word)
+        elif word.role == "number" and _is_part_of_a_name(word, phrase):
+            continue
         else:
-            if phrase.words or (phrase.links and word.role in ("comma", "stop")):
+            is_over = word.role in ("comma", "stop") and bool(phrase.links or phrase.openers)
+            if phrase.words or is_over or (phrase.openers and word.role not in OPENERS):
                 phrases.append(phrase := Phrase())
-            if word.role in _OPENERS:
-                phrase.openers.append(word)
-            else:
-                phrase.links.append(word)
-                phrase.openers.clear()
+            (phrase.openers if word.role in OPENERS else phrase.links).append(word)
     return phrases

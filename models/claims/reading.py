@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import combinations, zip_longest
 from typing import NamedTuple
 
-from redmark.models.claims.demands import Demand, Side, Thing
+from redmark.models.claims.demands import OPPOSITE, WORDING, Demand, Side, Thing, yes_or_no
 from redmark.models.claims.lexicon import label_for, with_article
-from redmark.models.claims.phrases import Phrase, is_plain_english, name_of, phrases_of
-from redmark.models.claims.tokens import Word, words_of
+from redmark.models.claims.mentions import Mention, mentions_of
+from redmark.models.claims.phrases import Phrase, is_style, name_of
+from redmark.models.claims.tokens import Word, having, said, words_of
 from redmark.models.colours import COLOUR_WORDS
 from redmark.models.verdict import Span
 
@@ -16,331 +18,298 @@ MOST_CHECKED = 40  # demands; those after are listed, and left unchecked
 _MOST_COUNTED = 20
 _LONGEST_GIST = 8  # phrases
 _RELATING = ("verb", "preposition", "like")
+_SPOKEN = (*_RELATING, "has", "word", "determiner", "number")  # the roles that a question repeats
 _SIDES: dict[str, Side] = {"left": "left", "right": "right", "above": "above", "higher": "above"}
 
 
-class _Mention(NamedTuple):
+class _Named(NamedTuple):
     thing: Thing
     spoken: str  # as a question should have it: "a dog", or "dogs"
     span: Span
-    is_plural: bool = False
 
 
 @lru_cache(maxsize=4096)
 def read_prompt(prompt: str) -> tuple[Demand, ...]:
-    reader = _Reader(prompt)
-    fragments = list(_fragments(phrases_of(words_of(prompt))))
-    # A prompt of nothing but unknown tags is about the first of them.
-    firm = [fragment for fragment in fragments if _is_firm(fragment)]
-    firm = firm or [fragment for fragment in fragments if any(phrase.noun for phrase in fragment)][:1]
-    for position, fragment in enumerate(fragments):
-        reader.read(
-            fragment, is_firm=any(fragment is one for one in firm), later=fragments[position + 1 : position + 6]
-        )
-    reader.end_sentence()
-    unique: dict[Demand, Demand] = {}
-    for demand in _reconciled(reader.demands):
-        unique.setdefault(
-            replace(
-                demand, span=None, context="", words="" if demand.kind == "object" and demand.thing else demand.words
-            ),
-            demand,
-        )
+    mentions, doubtful = mentions_of(prompt)
+    found = [*_Reader().read(mentions), *(_text(prompt, quote) for quote in having(words_of(prompt), "quote"))]
+    found += [Demand("object", _span(*phrase.noun), name_of(phrase.noun), is_checked=False) for phrase in doubtful]
+    objects = [demand.thing.name for demand in found if demand.kind == "object" and demand.thing]
+    unique: dict[object, Demand] = {}
+    for demand in found:
+        if demand.kind == "count" and demand.thing and objects.count(str(demand.thing)) > 1:
+            demand = replace(demand, most=None)  # the second mention may be one of these, or another
+        is_an_object = demand.kind == "object" and demand.thing
+        unique.setdefault(demand.thing if is_an_object else replace(demand, span=None, context=""), demand)
     demands = list(unique.values())
     return (*demands[:MOST_CHECKED], *(replace(demand, is_checked=False) for demand in demands[MOST_CHECKED:]))
 
 
-def _fragments(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
-    """The stretches between commas, without what they say about the picture's making or about the request."""
-    fragment: list[Phrase] = []
-    is_over = False
-    for phrase in phrases:
-        if phrase.linked_by("comma", "stop"):
-            yield fragment
-            fragment = []
-            is_over = False
-        last = fragment[-1] if fragment else None
-        if last and last.names_the_picture and phrase.linked_by("has", "credit") and not _shows_a_thing(fragment):
-            fragment = [Phrase([link for link in fragment[0].links if link.role in ("comma", "stop", "no")])]
-            is_over = False  # whatever led up to "a photo of" was the request
-        names_a_maker = (
-            phrase.links and phrase.links[-1].text == "by" and phrase.words and phrase.words[0].is_capitalised
-        )
-        is_over = is_over or phrase.linked_by("credit") or bool(names_a_maker and not phrase.openers)
-        if not is_over:
-            fragment.append(phrase)
-        elif phrase.names_the_picture:
-            fragment.append(Phrase(words=phrase.words))
-    yield fragment
+class _Reader:
+    def __init__(self) -> None:
+        self.demands: list[Demand] = []
+        self.named: list[_Named] = []  # every thing that is wanted
+        self.subject: _Named | None = None  # of the present clause
+        self.topic: _Named | None = None  # the subject, or what it is "with"
+        self.is_open = False  # the topic has had no main verb yet
+        self.relation = ""  # the last one of the subject, in words
+        self.waiting: tuple[Word, _Named] | None = None  # "to the left of the dog is…"
+        self.sides: list[tuple[_Named, Word]] = []  # "a cat on the left"
+        self.order: Word | None = None  # "from left to right"
+        self.denial: Word | None = None  # that began the present list, as in "no cats, dogs or birds"
+        self.gist: list[str] = []  # the sentence's affirmed phrases
+        self.sentence_start = 0  # among the demands
 
+    def read(self, mentions: list[Mention]) -> list[Demand]:
+        for position, (mention, following) in enumerate(zip_longest(mentions, mentions[1:])):
+            if mention.joint == "stop":
+                self._end_sentence(keeps_topic=bool(having(mention.lead, "pronoun")))
+            if self._is_denied(mention, mentions[position + 1 :]):
+                self._deny(mention, following)
+            else:
+                self._affirm(mention, following)
+        self._end_sentence(keeps_topic=False)
+        return [*self.demands, *self._sides()]
 
-def _shows_a_thing(fragment: list[Phrase]) -> bool:
-    return any(phrase.names_a_known_thing for phrase in fragment) and not any(
-        phrase.linked_by("chat", "request") for phrase in fragment[:1]
-    )
+    def _end_sentence(self, *, keeps_topic: bool) -> None:
+        context = " ".join(self.gist) if 1 < len(self.gist) <= _LONGEST_GIST else ""
+        sentence = self.demands[self.sentence_start :]
+        self.demands[self.sentence_start :] = [replace(demand, context=context) for demand in sentence]
+        self.sentence_start = len(self.demands)
+        self.gist = []
+        self._begin_clause(self.topic if keeps_topic else None)
+        self.order = None
 
+    def _is_denied(self, mention: Mention, rest: list[Mention]) -> bool:
+        is_listed = mention.joint in ("comma", "or", "and") and not mention.lead
+        last = next((one for one in (mention, *rest) if one.joint != "comma" or one.lead), mention)
+        list_is_closed = last.joint == "or" or (last.joint == "and" and not last.phrase.openers and not last.lead)
+        if not (self.denial and is_listed and (list_is_closed or self.denial.text == "--no")):
+            self.denial = _denial_before(mention)
+        return bool(self.denial) or _is_denied_after(mention)
 
-def _is_firm(fragment: list[Phrase]) -> bool:
-    """Whether it surely speaks of things in the picture. "Film grain" and any other unknown tag do not."""
-    if any(phrase.names_a_known_thing or phrase.linked_by("quote") for phrase in fragment):
-        return True
-    if any(phrase.noun and phrase.linked_by("request") for phrase in fragment):
-        return True
-    if any(phrase.linked_by("chat") for phrase in fragment):
-        return False
-    return any(
-        phrase.noun and (phrase.openers or phrase.linked_by("no")) and not phrase.noun[-1].is_capitalised
-        for phrase in fragment
-    )
+    def _deny(self, mention: Mention, following: Mention | None) -> None:
+        thing = _thing(mention.phrase)
+        words = [*mention.phrase.adjectives, *mention.phrase.noun]
+        span = _span(*having(mention.lead, "no"), *words)
+        demand = Demand("absence", span, f"no {name_of(words)}", thing, least=0, most=0)
+        described = with_article(name_of(words))
+        is_placed = following and not following.joint and not mention.tail and following.lead
+        if following and is_placed and {link.role for link in following.lead} <= {"preposition", "position"}:
+            place = said([*following.lead, *following.phrase.openers, *following.phrase.words])
+            described += f" {place}"  # "no cat on the sofa" leaves room for other cats
+            following.lead = []
+        if described != with_article(str(thing)):
+            demand = replace(demand, question=yes_or_no(f"Is there {described}?"), expected=False)
+        self.demands.append(demand)
 
+    def _affirm(self, mention: Mention, following: Mention | None) -> None:
+        lead = mention.lead
+        is_negated = bool(having(lead, "not"))
+        is_talk = _is_talk(lead)
+        relating = [] if is_talk or having(lead, "side", "inverse") else having(lead, *_RELATING)
+        placing = next(iter(having(lead, "position")), None)
+        # "A cloud shaped like a dog" needs no dog, and "a man not wearing a hat" no hat.
+        is_wanted = not having(lead, "like") and not (is_negated and relating and not placing)
+        named = self._name(mention, is_wanted=is_wanted)
+        if self.topic and (_has_main_verb(lead) or (mention.joint == "and" and having(lead, "verb"))):
+            self._begin_clause(self.topic, is_open=False)
 
-def _side(link: Word) -> Side:
-    return next((side for word, side in _SIDES.items() if word in link.text), "below")
+        link = said(having(lead, *_SPOKEN))
+        described = said([*mention.phrase.openers, *mention.phrase.adjectives, *mention.phrase.noun])
+        joint = link if link and not (is_negated or placing or is_talk) else "and"
+        self.gist.append(f"{joint} {described}" if self.gist else described)
+        if having(mention.tail[:1], *_RELATING) and not _is_talk(mention.tail) and not having(mention.tail, "not"):
+            self.gist.append(said(having(mention.tail, *_SPOKEN)))
+
+        is_fronted = mention.joint and following and not following.joint and _has_main_verb(following.lead)
+        if placing and self.subject and not is_fronted:
+            self.demands.append(_position(self.subject, placing, named, is_negated=is_negated))
+        elif placing:
+            self.waiting = placing, named
+        elif self.waiting:
+            self.demands.append(_position(named, *self.waiting))
+            self.waiting = None
+            self._begin_clause(named)
+        elif relating and self.subject:
+            # In "a dog chasing a ball through the grass", the second relation makes no sense without the first.
+            before = self.relation if self.relation and not mention.joint and not having(lead, "verb") else ""
+            self.relation = f"{self.subject.spoken} {link} {named.spoken}"
+            words = f"{before} {link} {named.spoken}" if before else self.relation
+            span = _span(*relating, *mention.phrase.noun)
+            demand = Demand("relation", span, words, self.subject.thing, named.thing, expected=not is_negated)
+            self.demands.append(demand)
+            self.relation = "" if is_negated or before else self.relation
+        elif self.subject and having(lead, "has") and not mention.joint:
+            self.subject = self.subject if lead[-1].text == "of" else named
+            self.relation = ""
+        elif self.is_open and (self.relation or self.subject != self.topic) and said(mention.phrase.openers) != "the":
+            self.subject = named  # "a man in a shirt and a tie is…" may come back to the man
+            self.relation = ""
+        elif not having(lead[-1:], "preposition"):  # "at the beach" sets the scene, and is no subject
+            self._begin_clause(named)
+        self._place(mention, named)
+        self._predicate(mention, named)
+        self.named.append(named)
+
+    def _begin_clause(self, subject: _Named | None, *, is_open: bool = True) -> None:
+        self.subject = self.topic = subject
+        self.is_open = is_open and subject is not None
+        self.relation = ""
+
+    def _name(self, mention: Mention, *, is_wanted: bool) -> _Named:
+        """Adds the demands that a mention makes alone: that its thing is there, how many, and what it is like."""
+        phrase = mention.phrase
+        thing = _thing(phrase)
+        is_plural = thing.name != said(phrase.noun).removesuffix("'s")
+        spoken = said(phrase.noun)
+        if phrase.openers and not is_plural:  # "a snow" would be wrong
+            spoken = f"the {thing.name}" if phrase.openers[-1].text in ("the", "some") else with_article(thing.name)
+        named = _Named(thing, spoken, _span(*phrase.noun))
+        if not is_wanted:
+            return named
+        if mention.joint == "or" and not mention.lead and self.demands and self.demands[-1].kind == "object":
+            self.demands.pop()
+            first = self.named.pop()
+            thing = Thing(f"{first.thing.name} or {thing.name}")
+            named = _Named(thing, with_article(thing.name), (first.span[0], named.span[1]))
+
+        same = [one for one in self.named if f" {one.thing.name}".endswith(f" {thing.name}") and not thing.colour]
+        counting = phrase.openers if having(phrase.openers, "number") else _number_after(mention, is_plural=is_plural)
+        bounds = _bounds(counting)
+        if not bounds and same and said(phrase.openers) == "another":
+            bounds = len(same) + 1, None
+        if same and said(phrase.openers[:1]) in ("the", ""):
+            named = named._replace(thing=same[-1].thing)
+        elif not bounds or bounds[0]:  # "at most two dogs" allows none
+            self.demands.append(Demand("object", named.span, named.spoken, Thing(thing.name)))
+        if bounds:
+            counted = [*(counting or phrase.openers), *phrase.adjectives, *phrase.noun]
+            self.demands.append(Demand("count", _span(*counted), said(counted), thing, None, *bounds))
+        self.demands += _attributes(thing.name, phrase.adjectives, phrase.noun)
+        return named
+
+    def _place(self, mention: Mention, named: _Named) -> None:
+        """By the words that name a side and no second thing."""
+        after = [*mention.tail, *(word for one in mention.asides if not having(one, "word", "verb") for word in one)]
+        around = [*mention.lead, *after]
+        self.sides += [(named, word) for word in _places(around)]
+        if self.named:
+            anchors = [*having(around, "inverse"), *having(after, "order"), *([self.order] if self.order else [])]
+            self.demands += [_position(named, word, self.named[-1]) for word in anchors]
+        self.order = next(iter(having(mention.lead, "order")), self.order)
+
+    def _sides(self) -> Iterator[Demand]:
+        """A side is beside the thing on the other side, or else the only other thing, or else the picture's middle."""
+        related = {thing for demand in self.demands if demand.other for thing in (demand.thing, demand.other)}
+        alone = dict(self.sides)
+        for (first, word), (second, other_word) in combinations(self.sides, 2):
+            if _side(word) == OPPOSITE[_side(other_word)] and first.thing != second.thing:
+                yield replace(_position(first, word, second), span=(word.start, other_word.end))
+                alone = {one: side for one, side in alone.items() if one not in (first, second)}
+        for named, word in alone.items():
+            others = {one.thing: one for one in self.named if one.thing != named.thing}
+            is_a_pair = len(others) == 1 and not related
+            yield _position(named, word, next(iter(others.values())) if is_a_pair else None)
+
+    def _predicate(self, mention: Mention, named: _Named) -> None:
+        """What is said after a thing, with no further thing: "is red", "playing tennis", "and is painted blue"."""
+        subject = self.topic if having(mention.tail, "is") and self.topic and not having(mention.lead, "has") else named
+        coloured = [one for one in mention.asides if having(one[:1], "is") and one[-1].text in COLOUR_WORDS]
+        for about, clause in [(subject, mention.tail), *((self.topic or named, aside) for aside in coloured)]:
+            clause = [word for word in clause if word.role != "inverse" and word not in _places(clause)]
+            is_negated = bool(having(clause, "not"))
+            words = Phrase(words=having(clause, "word", "and"))
+            verbs = having(clause, "verb")
+            if having(clause, "chat", "request", "absent"):
+                continue
+            if words.words and not words.noun and clause[-1] in words.words and (verbs or having(clause, "is")):
+                self.demands += _attributes(about.thing.name, words.adjectives, [], is_negated=is_negated)
+            elif verbs and verbs[0].tag != "VBN" and not any(map(is_style, words.words)):
+                doing = [word for word in clause[clause.index(verbs[0]) :] if word.role != "quote"]
+                doer = (self.topic if _has_main_verb(clause) else self.subject) or about
+                text = f"{doer.spoken} {said(doing)}"
+                self.demands.append(Demand("relation", _span(*doing), text, doer.thing, expected=not is_negated))
 
 
 def _span(*words: Word) -> Span:
     return min(word.start for word in words), max(word.end for word in words)
 
 
-def _said(words: list[Word]) -> str:
-    return " ".join(word.text for word in words)
+def _places(words: list[Word]) -> list[Word]:
+    """The sides that say where a thing is, as in "sitting on the left", unlike "facing left"."""
+    return [side for side in having(words, "side") if side.text.startswith(("on", "at")) or not having(words, "verb")]
 
 
-class _Reader:
-    def __init__(self, prompt: str) -> None:
-        self.prompt = prompt
-        self.demands: list[Demand] = []
-        self.mentions: list[_Mention] = []
-        self.subject: _Mention | None = None  # of the present clause
-        self.topic: _Mention | None = None  # the sentence's first subject
-        self.waiting: tuple[Word, _Mention | None] | None = None  # "to the left of the dog is…"
-        self.is_inside = False  # the subject is something that the topic is "with"
-        self.gist: list[str] = []  # the sentence's affirmed phrases
-        self.sentence_start = 0  # among the demands
-        self.is_denying = False  # inside a list that began with "no"
+def _is_talk(words: list[Word]) -> bool:
+    return bool(having(words, "chat", "request")) or any(map(is_style, having(words, "word")))
 
-    def read(self, fragment: list[Phrase], *, is_firm: bool, later: list[list[Phrase]]) -> None:
-        for position, phrase in enumerate(fragment):
-            rest = [*fragment[position + 1 :], *(one for more in later for one in more)]
-            if phrase.linked_by("stop"):
-                self.end_sentence()
-            if (phrase.linked_by("and") and phrase.linked_by("is", "verb")) or (
-                phrase.linked_by("is") and self.is_inside
-            ):
-                self.subject = self.topic
-            self._quotes_and_sides(phrase)
-            if phrase.noun and not is_firm:
-                if is_plain_english(phrase.noun) and not any(one.linked_by("chat") for one in fragment):
-                    self._add(Demand("object", _span(*phrase.noun), name_of(phrase.noun), is_checked=False))
-            elif phrase.noun and self._is_denied(phrase, rest):
-                self._deny(phrase, rest)
-            elif phrase.noun:
-                self._affirm(phrase)
-            elif self.subject and (is_firm or phrase.linked_by("is")):
-                self._predicate(phrase, self.subject)
 
-    def end_sentence(self) -> None:
-        context = " ".join(self.gist) if 1 < len(self.gist) <= _LONGEST_GIST else ""
-        self.demands[self.sentence_start :] = [
-            replace(one, context=context) for one in self.demands[self.sentence_start :]
-        ]
-        self.sentence_start = len(self.demands)
-        self.gist = []
-        self.subject = self.topic = None
+def _has_main_verb(lead: list[Word]) -> bool:
+    """As in "is on" and "sits on", unlike "sitting on" and "parked on"."""
+    verbs = having(lead[:1], "is", "verb")
+    return bool(verbs) and not verbs[0].text.endswith("ing") and verbs[0].tag not in ("VBN", "VBD")
 
-    def _add(self, demand: Demand) -> None:
-        self.demands.append(demand)
 
-    def _quotes_and_sides(self, phrase: Phrase) -> None:
-        """The links that need no noun after them."""
-        for at, link in enumerate(phrase.links):
-            leads = not self.mentions or any(before.role in ("stop", "comma", "and") for before in phrase.links[:at])
-            if link.role == "quote":
-                text = self.prompt[link.start + 1 : link.end - 1]
-                self._add(
-                    Demand(
-                        "text",
-                        _span(link),
-                        f'the text "{text}"',
-                        question=f'Does the text "{text}" appear in this image? Answer yes or no.',
-                    )
-                )
-            elif link.role in ("side", "inverse") and leads and (phrase.noun or not self.subject):
-                self.waiting = link, self.mentions[-1] if link.role == "inverse" and self.mentions else None
-            elif link.role == "side":
-                self._place(self.mentions[-1], link, None)
-            elif link.role == "inverse" and len(self.mentions) > 1:
-                self._place(self.mentions[-1], link, self.mentions[-2])
+def _side(link: Word) -> Side:
+    if link.role == "order":  # each thing is to the right of the one before
+        return "right"
+    return next((side for word, side in _SIDES.items() if word in link.text), "below")
 
-    def _is_denied(self, phrase: Phrase, rest: list[Phrase]) -> bool:
-        roles = [link.role for link in phrase.links if link.role not in ("is", "chat", "request")]
-        is_absent = bool(rest and rest[0].links) and rest[0].links[0].role == "absent"
-        ends_list = next((one for one in (phrase, *rest) if [link.role for link in one.links] != ["comma"]), None)
-        continues = (
-            bool(ends_list and ends_list.words)
-            and ends_list is not None
-            and (ends_list.linked_by("or") or (ends_list.linked_by("and") and not ends_list.openers))
-        )
-        in_list = self.is_denying and continues and set(roles) <= {"comma", "or", "and"}
-        self.is_denying = (
-            "no" in roles or in_list or ("not" in roles and set(roles[roles.index("not") + 1 :]) <= {"has"})
-        )
-        return self.is_denying or is_absent
 
-    def _deny(self, phrase: Phrase, rest: list[Phrase]) -> None:
-        thing = _thing(phrase)
-        words = [*phrase.adjectives, *phrase.noun]
-        described = with_article(name_of(words))
-        if rest and rest[0].noun and {link.role for link in rest[0].links} in ({"preposition"}, {"position"}):
-            place = rest[0]  # "no cat on the sofa" leaves room for other cats
-            described += f" {_said([*place.links, *place.openers, *place.words])}"
-            words += place.words
-            place.links = []
-        negators = [link for link in phrase.links if link.role == "no"]
-        demand = Demand("absence", _span(*negators, *words), f"no {name_of(words)}", thing, least=0, most=0)
-        is_plain = described == with_article(str(thing))
-        self._add(
-            demand if is_plain else replace(demand, question=f"Is there {described}? Answer yes or no.", expected=False)
-        )
+def _text(prompt: str, quote: Word) -> Demand:
+    words = f'the text "{prompt[quote.start + 1 : quote.end - 1]}"'
+    return Demand("text", _span(quote), words, question=yes_or_no(f"Does {words} appear in this image?"))
 
-    def _affirm(self, phrase: Phrase) -> None:
-        mention = self._mention(phrase)
-        relating = [link for link in phrase.links if link.role in _RELATING]
-        placing = next((link for link in phrase.links if link.role == "position"), None)
-        is_negated = phrase.linked_by("not")
-        spoken_links = [link for link in phrase.links if link.role in (*_RELATING, "has", "and", "or", "is")]
-        joint = "and" if is_negated or placing else _said(spoken_links) or "and"
-        described = _said([*phrase.openers, *phrase.adjectives, *phrase.noun])
-        self.gist.append(f"{joint} {described}" if self.gist else described)
-        if placing and self.subject and not (phrase.linked_by("comma") and not relating):
-            self._place(self.subject, placing, mention, is_negated=is_negated)
-        elif placing:
-            self.waiting = placing, mention
-        elif self.waiting:
-            self._place(mention, *self.waiting)
-            self.waiting = None
-            self._begin_clause(mention)
-        elif relating and self.subject:
-            link = _said([one for one in phrase.links if one.role in (*_RELATING, "has")])
-            words = f"{self.subject.spoken} {link} {mention.spoken}"
-            span = _span(*relating, *phrase.noun)
-            self._add(
-                Demand(
-                    "relation",
-                    span,
-                    words,
-                    self.subject.thing,
-                    mention.thing,
-                    expected=not is_negated,
-                )
-            )
-        elif self.subject and phrase.linked_by("has"):
-            if phrase.links[-1].text != "of":
-                self.subject = mention
-                self.is_inside = True
-        elif not relating:  # "at the beach" sets the scene, and is no subject
-            self._begin_clause(mention)
 
-    def _begin_clause(self, subject: _Mention) -> None:
-        self.subject = self.topic = subject
-        self.is_inside = False
+def _denial_before(mention: Mention) -> Word | None:
+    """In "a cat not on a sofa" and "a man not wearing a hat", only the relation is denied."""
+    lead = [word for word in mention.lead if word.role != "is"]
+    if having(lead[-1:], "no"):
+        return lead[-1]
+    if not (nots := having(lead, "not")):
+        return None
+    is_about_the_last_thing = not mention.joint and having(lead, "verb") and not having(lead, "chat")
+    is_a_relation = is_about_the_last_thing or having(lead[-1:], "preposition", "position", "like")
+    return None if is_a_relation else nots[-1]
 
-    def _mention(self, phrase: Phrase) -> _Mention:
-        """Adds the demands that the phrase makes alone: that its thing is there, how many, and what it is like."""
-        thing = _thing(phrase)
-        noun = phrase.noun
-        is_plural = thing.name != _said(noun)
-        if is_plural or not phrase.openers:
-            spoken = _said(noun)
-        else:  # "a snow" would be wrong
-            spoken = f"the {thing.name}" if phrase.openers[-1].text in ("the", "some") else with_article(thing.name)
-        mention = _Mention(thing, spoken, _span(*noun), is_plural)
-        same = [
-            one for one in self.mentions if one.thing.name == thing.name or one.thing.name.endswith(f" {thing.name}")
-        ]
-        openers = {opener.text for opener in phrase.openers}
-        if phrase.linked_by("like"):
-            return mention  # "a cloud shaped like a dog" has no dog
-        if phrase.linked_by("or") and self.demands and self.demands[-1].kind == "object":
-            first = self.demands.pop()
-            thing = Thing(f"{first.thing.name if first.thing else first.words} or {thing.name}")
-            mention = _Mention(thing, with_article(thing.name), ((first.span or mention.span)[0], mention.span[1]))
-        bounds = _bounds(phrase)
-        if not bounds and "another" in openers and same and not thing.colour:
-            bounds = len(same) + 1, None
-        if same and "the" in openers and not thing.colour:
-            mention = mention._replace(thing=same[-1].thing)
-        elif not bounds or bounds[0]:  # "at most two dogs" allows none
-            self._add(Demand("object", mention.span, mention.spoken, Thing(thing.name)))
-        if bounds:
-            counted = [*phrase.openers, *phrase.adjectives, *noun]
-            self._add(Demand("count", _span(*counted), _said(counted), thing, least=bounds[0], most=bounds[1]))
-        self._describe(mention, phrase.adjectives, noun)
-        self.mentions.append(mention)
-        return mention
 
-    def _describe(
-        self, mention: _Mention, adjectives: list[Word], noun: list[Word], *, is_negated: bool = False
-    ) -> None:
-        """One demand for the colours together, and one for each other adjective."""
-        shades = [word for word in adjectives if word.text in (*COLOUR_WORDS, "and", "light", "dark")]
-        has_colour = any(word.text in COLOUR_WORDS for word in shades)
-        others = [[word] for word in adjectives if word.role != "and" and not (has_colour and word in shades)]
-        name = mention.thing.name
-        for group in [*others, shades] if has_colour else others:
-            touches_noun = bool(noun) and group[-1] is adjectives[-1]
-            span = _span(*group, *noun) if touches_noun else _span(*group)
-            thing = Thing(name, _colour(group, name))
-            question = f"Is the {name} {_said(group)}?"
-            self._add(
-                Demand(
-                    "attribute",
-                    span,
-                    with_article(f"{_said(group)} {name}"),
-                    thing,
-                    question=question,
-                    expected=not is_negated,
-                )
-            )
+def _is_denied_after(mention: Mention) -> bool:
+    """As in "the cat is gone", "a cat should not be there" and "Cats? None."."""
+    tail = [word for word in mention.tail if word.role not in ("is", "has")]
+    answer = tail or next(iter(mention.asides), [])
+    return bool(having(tail, "absent")) or (len(answer) == 1 and answer[0].role in ("no", "not"))
 
-    def _predicate(self, phrase: Phrase, subject: _Mention) -> None:
-        """What is said of the subject with no further thing: "is red", "sleeping"."""
-        verbs = [link for link in phrase.links if link.role == "verb" and not phrase.linked_by("comma", "stop")]
-        is_negated = phrase.linked_by("not")
-        if phrase.is_description and (verbs or phrase.linked_by("is")):
-            self._describe(subject, phrase.adjectives, [], is_negated=is_negated)
-        elif phrase.linked_by("is") and not phrase.words and subject.is_plural and (bounds := _bounds(phrase)):
-            words = f"{_said(phrase.openers)} {subject.spoken}"  # "the number of people is three"
-            self._add(Demand("count", _span(*phrase.openers), words, subject.thing, least=bounds[0], most=bounds[1]))
-        elif verbs and not phrase.linked_by("chat"):
-            words = f"{subject.spoken} {_said(verbs)}"
-            self._add(
-                Demand(
-                    "relation",
-                    _span(*verbs),
-                    words,
-                    subject.thing,
-                    expected=not is_negated,
-                )
-            )
 
-    def _place(self, mention: _Mention, link: Word, anchor: _Mention | None, *, is_negated: bool = False) -> None:
-        words = f"{with_article(str(mention.thing))} {link.text}"
-        span = _span(link)
-        if anchor and link.role == "position":
-            words += f" {anchor.spoken}"
-            span = link.start, anchor.span[1]
-        self._add(
-            Demand(
-                "position",
-                span,
-                words,
-                mention.thing,
-                anchor and anchor.thing,
-                side=_side(link),
-                expected=not is_negated,
-            )
-        )
+def _number_after(mention: Mention, *, is_plural: bool) -> list[Word]:
+    """As in "cats, three of them" and "cat x3". A number among other words is a setting, as in "seed: 5"."""
+    for clause in (mention.tail, *mention.asides):
+        numbers = having(clause, "number")
+        if numbers and not having(clause, "word") and (is_plural or numbers[0].text[0] in "x×"):
+            is_last = not having(clause[clause.index(numbers[0]) :], *_RELATING)  # unlike "cats, one sleeping"
+            return having(clause, "least", "most", "more", "fewer", "number") if is_last else []
+    return []
+
+
+def _attributes(name: str, adjectives: list[Word], noun: list[Word], *, is_negated: bool = False) -> Iterator[Demand]:
+    """One demand for the colours together, and one for each other adjective."""
+    shades = [word for word in adjectives if word.text in (*COLOUR_WORDS, "and", "light", "dark")]
+    has_colour = any(word.text in COLOUR_WORDS for word in shades)
+    others = [[word] for word in adjectives if word.role != "and" and not (has_colour and word in shades)]
+    for group in [*others, shades] if has_colour else others:
+        span = _span(*group, *noun) if group[-1] is adjectives[-1] else _span(*group)
+        words = with_article(f"{said(group)} {name}")
+        thing = Thing(name, _colour(group, name))
+        yield Demand("attribute", span, words, thing, question=f"Is the {name} {said(group)}?", expected=not is_negated)
+
+
+def _position(named: _Named, link: Word, anchor: _Named | None, *, is_negated: bool = False) -> Demand:
+    side = _side(link)
+    other = with_article(str(anchor.thing)) if anchor else "the middle"
+    words = f"{with_article(str(named.thing))} {WORDING[side]} {other}"
+    span = _span(link)
+    if anchor and link.role == "position":
+        span = min(link.start, anchor.span[0]), max(link.end, anchor.span[1])
+    return Demand("position", span, words, named.thing, anchor and anchor.thing, side=side, expected=not is_negated)
 
 
 def _colour(adjectives: list[Word], name: str) -> str | None:
@@ -354,26 +323,10 @@ def _thing(phrase: Phrase) -> Thing:
     return Thing(name, _colour(phrase.adjectives, name))
 
 
-def _bounds(phrase: Phrase) -> tuple[int, int | None] | None:
-    """The least and the most that a phrase allows, if it has a number."""
-    n = next((opener.number for opener in phrase.openers if opener.role == "number"), None)
+def _bounds(words: list[Word]) -> tuple[int, int | None] | None:
+    """The least and the most that these words allow, if they have a number."""
+    n = next((word.number for word in having(words, "number")), None)
     if n is None or n > _MOST_COUNTED:
         return None
-    by_role: dict[str, tuple[int, int | None]] = {
-        "least": (n, None),
-        "more": (n + 1, None),
-        "most": (0, n),
-        "fewer": (0, n - 1),
-    }
-    return next((by_role[opener.role] for opener in phrase.openers if opener.role in by_role), (n, n))
-
-
-def _reconciled(demands: list[Demand]) -> list[Demand]:
-    """A thing that is named twice may be the same one or another, so neither mention sets an upper limit."""
-    named = [demand.thing.name for demand in demands if demand.kind == "object" and demand.thing]
-    return [
-        replace(demand, most=None)
-        if demand.kind == "count" and demand.thing and not demand.thing.colour and named.count(demand.thing.name) > 1
-        else demand
-        for demand in demands
-    ]
+    by_role = {"least": (n, None), "more": (n + 1, None), "most": (0, n), "fewer": (0, n - 1)}
+    return next((by_role[word.role] for word in words if word.role in by_role), (n, n))

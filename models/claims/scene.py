@@ -15,12 +15,19 @@ from redmark.models.colours import COLOURS, colour_shares, main_colour
 from redmark.models.pictures import Picture
 from redmark.models.verdict import Box
 
+EXPECTED = 1.5  # log-odds; that a prompt asks for a thing makes a faint sighting of it more believable
+_CLOSE_UP_MARGIN = 0.08  # of the box's longer side
+_SMALLEST_CLOSE_UP = 64  # pixels
 _SAMPLE_SIDE = 96  # pixels; colour needs no detail
 _NAMING_SHARE = 0.25  # windows, tyres and shadow make up much of a red car
 
 
 def chance(odds: float) -> float:
     return 1 / (1 + math.exp(-max(odds, -50)))
+
+
+def clip(odds: float, limit: float) -> float:
+    return max(-limit, min(odds, limit))
 
 
 class Scene:
@@ -38,6 +45,8 @@ class Scene:
         self._labels = labels
         self._detect = detect
         self._search = search
+        self.told_apart: dict[Thing, list[Box]] = {}  # which is which, among things that a detector confuses
+        self.colours: dict[Box, dict[str, float]] = {}  # the chance of each colour, as the VLM sees it
         self._shares: dict[Box, dict[str, float]] = {}
 
     @cached_property
@@ -75,8 +84,20 @@ class Scene:
             found = [one._replace(odds=min(one.odds, self.colour_odds(one.box, thing.colour))) for one in found]
         return sorted(found, key=lambda one: -one.odds)
 
+    def likely(self, thing: Thing) -> list[Box]:
+        """Whatever their colour, the most prominent first."""
+        likely = believable(self.of_kind(thing))
+        return [found.box for found in sorted(likely, key=prominence, reverse=True)]
+
+    def close_up(self, box: Box) -> Picture:
+        margin = max(
+            _CLOSE_UP_MARGIN * max(box.width, box.height), (_SMALLEST_CLOSE_UP - min(box.width, box.height)) / 2
+        )
+        return Picture.of(self._image.crop(box.grown(margin, self.picture.size).pixels))
+
     def main_colour(self, box: Box) -> str:
-        return main_colour(self._colour_shares(box))
+        chances = self.colours.get(box)
+        return max(chances, key=chances.__getitem__) if chances else main_colour(self._colour_shares(box))
 
     def colour_odds(self, box: Box, colour: str) -> float:
         shares = self._colour_shares(box)
@@ -124,6 +145,12 @@ def _distinct(detections: list[Detection]) -> list[Detection]:
         if not (is_part or is_group):
             distinct.append(found)
     return distinct
+
+
+def believable(detections: list[Detection]) -> list[Detection]:
+    """Those that are more likely than not or, failing that, the best of the faint ones."""
+    seen = [found for found in detections if found.odds > -EXPECTED]
+    return [found for found in seen if found.odds > 0] or seen[:1]
 
 
 def prominence(found: Detection) -> float:

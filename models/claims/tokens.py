@@ -1,45 +1,45 @@
 """A prompt as words, each with its role and its place in the prompt. Generator syntax is left out."""
 
 import re
-import tomllib
 from dataclasses import dataclass
-from pathlib import Path
 
-from textblob.en import parser
+from redmark.models.claims.lexicon import NUMBER_WORDS, WORDS, usual_tag
 
-WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
-NUMBER_WORDS: list[str] = WORDS["numbers"]
 _NUMBERS = {word: n for n, word in enumerate(NUMBER_WORDS, 1)} | {"a dozen": 12, "a trio of": 3}
 _SYNTAX = re.compile(
     r"""<[^<>]{0,200}>                          # <lora:name:0.8>
     | (?:negative\ prompt|steps)\s*:.*          # what A1111 appends
-    | (?<!\w)(?:--|—(?=[a-z]{1,8}\ \d))[a-z].*  # Midjourney's parameters, which end a prompt
-    | https?://\S+ | embedding:\S+ | \bscore_\w+ | ^\s*/imagine(?:\ prompt:)?
+    | (?<!\w)(?:--|—(?=[a-z]{1,8}\ \d))(?!no\ )[a-z](?:(?!--no\ ).)*  # Midjourney's parameters, which end a prompt
+    | https?://\S+ | embedding:\S+ | \bscore_\w+ | ^\s*/imagine(?:\ prompt:)? | \S+\.(?:jpe?g|png|heic|cr2)\b
     | :\s*-?\d*\.?\d+(?=\s*[)\]]) | (?<=::)-?[\d.]+ | (?<=\))[\d.]+ | (?<=[\w)])(?:\++|-+)(?=[\s,.]|$)  # weights
-    | \bf/?\d+(?:\.\d+)? | \b\d+[:x/]\d+ | \b\d[\d.\ ]{0,6}(?:mm|k|d|p|px|fps|bit|mp|s)\b  # f/1.8, 16:9, 50 mm, 8k
+    | \bf/?\d+(?:\.\d+)? | \b[\d.]+[:x/]\d+ | \b\d[\d.\ ]{0,6}(?:mm|k|d|p|px|fps|bit|mp|'?s)\b  # f/1.8, 16:9, 8k
     | [()\[\]{}_*\\#]""",
     re.VERBOSE | re.DOTALL,
 )
-_PICTURE = "(?:the|this) (?:image|picture|photo|photograph|frame|scene|shot)"
-_LEFT = "(?:(?:to|on|at) )?(?:the )?(?:left|right)(?:[ -]hand)?(?: side)?"
+_SHORTHANDS = {  # in the order that they are spelt out, since the first uses the second
+    "LEFT": "(?:(?:towards?|to|on|at|in) )?(?:the )?(?:far |further |farther |more )?"
+    "(?:left|right)(?:wards?|most|[ -]hand)?(?: side| half| part)?(?: of PICTURE)?",
+    "PICTURE": "(?:the|this) (?:image|picture|photo|photograph|frame|scene|shot)",
+    "MANY": rf"(?:\d+|{'|'.join(NUMBER_WORDS[1:10])})",
+}
 _QUOTE = r"""["“«][^"“”«»]{1,200}["”»]|(?<!\w)['‘](?:[^'‘]|'(?=\w)){1,200}'(?!\w)"""
 # Without one of these, quotes are only wrapping, as in: draw "a cat".
-_SPEAKS_OF_TEXT = re.compile(
-    r"\b(?:say|said|read|writ|spell|text|word|letter|label|title|sign|slogan|logo|inscri|engrav)"
-)
+_SPEAKS_OF_TEXT = re.compile(r"\b(?:say|said|read|writ|spell|text\b|word|letter|label|title|sign|slogan|logo|inscri)")
+_SMALL_WORD_TAGS = ("IN", "CC", "DT", "MD", "PRP", "UH", "WDT", "WP", "WRB")
 
 
 def _pattern(*, quotes: bool) -> re.Pattern[str]:
     groups = [f"(?P<quote>{_QUOTE})"] if quotes else []
     for entry in WORDS["phrases"]:
-        choices = "|".join(entry["match"]).replace("PICTURE", _PICTURE).replace("LEFT", _LEFT)
-        groups.append(rf"(?P<{entry['role']}>(?:{choices})(?:(?<= )|(?![\w']|-\w)))")  # it ends where a word ends
-    number = "|".join(_NUMBERS)
+        choices = "|".join(entry["match"])
+        for short, long in _SHORTHANDS.items():
+            choices = choices.replace(short, long)
+        groups.append(rf"(?P<{entry['role']}>(?:{choices})(?:(?<=[ :=])|(?![\w']|-\w)))")  # it ends where a word ends
     groups += [
-        rf"(?P<number>(?:{number}|\d{{1,2}})(?![\w-])|\d(?=girl|boy))",
-        r"(?P<word>\w+(?:[-'](?!free\b)\w+)*)",
+        rf"(?P<number>(?:{'|'.join(_NUMBERS)}|[x×]?\d{{1,2}}[x×]?)(?![\w-])|\d(?=girl|boy))",
+        r"(?P<word>\w+(?:[-'](?!free\b)\w+)*(?: (?:haired|eyed|skinned|sleeved|headed)\b)?)",
         r"(?P<stop>[.;!?\n]|::)",
-        r"(?P<comma>[,:|+/—–]|\s-\s)",
+        r"(?P<comma>[,|+/—–]|\s-\s)",
     ]
     return re.compile("|".join(groups))
 
@@ -47,15 +47,23 @@ def _pattern(*, quotes: bool) -> re.Pattern[str]:
 _TOKEN = {quotes: _pattern(quotes=quotes) for quotes in (True, False)}
 
 
-@dataclass
+@dataclass(eq=False)
 class Word:
-    role: str  # a role of words.toml, or quote, number, word, comma or stop
+    role: str  # a role of words.toml, or quote, number, word, verb, filler, comma or stop
     text: str  # in lower case
     start: int
     end: int
     tag: str = ""  # its usual Penn Treebank part of speech
     number: int = 0
     is_capitalised: bool = False
+
+
+def having(words: list[Word], *roles: str) -> list[Word]:
+    return [word for word in words if word.role in roles]
+
+
+def said(words: list[Word]) -> str:
+    return " ".join(word.text for word in words)
 
 
 def _normalised(prompt: str) -> tuple[str, list[int]]:
@@ -73,14 +81,16 @@ def words_of(prompt: str) -> list[Word]:
     for found in _TOKEN[bool(_SPEAKS_OF_TEXT.search(text))].finditer(text):
         word = Word(str(found.lastgroup), found[0].strip(), places[found.start()], places[found.end() - 1] + 1)
         if word.role in ("number", "one", "two"):
-            word.number = int(word.text) if word.text.isdecimal() else _NUMBERS.get(word.text) or _NUMBERS[word.role]
+            digits = word.text.strip("x×")
+            word.number = int(digits) if digits.isdecimal() else _NUMBERS.get(word.text) or _NUMBERS[word.role]
             word.role = "number"
         elif word.text in ("nobody", "no-one"):
             words.append(Word("no", "no", word.start, word.end))
             word.text = "person"
         if word.role == "word":
-            word.tag = parser.find_tags([word.text])[0][1]
+            word.tag = usual_tag(word.text)
             word.is_capitalised = prompt[word.start].isupper()
+            word.role = "filler" if word.tag in _SMALL_WORD_TAGS else "word"
         if word.role != "skip":
             words.append(word)
     return words

@@ -3,20 +3,22 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
-from redmark.models.claims.tokens import NUMBER_WORDS
+from redmark.models.claims.lexicon import NUMBER_WORDS
+from redmark.models.colours import COLOUR_WORDS
 from redmark.models.errors import RedmarkError
 from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.verdict import ClaimKind, Size
+from redmark.models.verdict import Box, ClaimKind, Size
 from redmark.models.vlm.chat import Chat
 from redmark.models.vlm.text import as_plain_text
 
 _NUMBERS = {str(n): n for n in range(10)} | {word: n for n, word in enumerate(["zero", *NUMBER_WORDS[:10]])}
-_ANSWERS = ("yes", "no", *_NUMBERS)
+_ANSWERS = ("yes", "no", *_NUMBERS, *COLOUR_WORDS)
 _UNSAID = 4.0  # how far below the likeliest word an unlisted one is taken to be, in log-weight
 _REMEMBERED = 4096  # answers
+_Meaning = TypeVar("_Meaning")
 
 
 class Lean(NamedTuple):
@@ -33,11 +35,11 @@ class Calibration(NamedTuple):
 
 
 NEUTRAL = Calibration({}, Lean(0, 0.5), Lean(0, 0))
-# Set on every second picture of the samples in docs/benchmarks.md, which reports on the others.
+# docs/benchmarks.md says what this was set on, and reports on other pictures.
 SMALL_VLM_CALIBRATION = Calibration(
-    by_kind={"object": Lean(-1.8, 0.6), "attribute": Lean(-0.8, 0.7), "relation": Lean(-2.0, 0.5)},
+    by_kind={"object": Lean(-1.5, 0.45), "attribute": Lean(-0.4, 0.55), "relation": Lean(-1.2, 0.35)},
     otherwise=Lean(0, 0.6),
-    sentence=Lean(1.0, 0.25),
+    sentence=Lean(0.3, 0.25),
 )
 
 
@@ -58,17 +60,31 @@ class Testimony:
 
     def _leaning(self, question: str, lean: Lean) -> float:
         weights = self._answers[question]
+        if not weights.keys() & {"yes", "no"}:
+            raise RedmarkError(f'The VLM said neither yes nor no when asked "{question}"')
         floor = max(weights.values()) - _UNSAID
         return lean.trust * (weights.get("yes", floor) - weights.get("no", floor) - lean.even_at)
 
     def counts(self, question: str) -> dict[int, float]:
         """The probability of each number as the answer. Empty if it gave none."""
-        weights = {word: weight for word, weight in self._answers[question].items() if word in _NUMBERS}
-        total = sum(map(math.exp, weights.values()))
-        chances = dict.fromkeys((_NUMBERS[word] for word in weights), 0.0)
+        return self._chances(question, _NUMBERS)
+
+    def colours(self, question: str) -> dict[str, float]:
+        """The probability of each key of COLOURS as the answer. Empty if it gave another, such as "beige"."""
+        return self._chances(question, COLOUR_WORDS)
+
+    def _chances(self, question: str, meanings: Mapping[str, _Meaning]) -> dict[_Meaning, float]:
+        weights = {word: math.exp(weight) for word, weight in self._answers[question].items() if word in meanings}
+        chances = dict.fromkeys((meanings[word] for word in weights), 0.0)
         for word, weight in weights.items():
-            chances[_NUMBERS[word]] += math.exp(weight) / total
+            chances[meanings[word]] += weight / sum(weights.values())
         return chances
+
+
+class Hear(Protocol):
+    """Puts questions about one picture or, given a box, about a close-up of that."""
+
+    def __call__(self, questions: Iterable[str], box: Box | None = None) -> Testimony: ...
 
 
 class Witness:
@@ -80,13 +96,12 @@ class Witness:
     def hear(self, pictures: Sequence[tuple[Picture, Size]], questions: Iterable[str], progress: Progress) -> Testimony:
         seen = tuple((picture.key, size) for picture, size in pictures)
         asked = list(dict.fromkeys(questions))
-        if new := [question for question in asked if (seen, question) not in self._said]:
+        answers = {question: self._said[seen, question] for question in asked if (seen, question) in self._said}
+        if new := [question for question in asked if question not in answers]:
             replies = self.chat.first_words(pictures, [as_plain_text(question) for question in new], _ANSWERS, progress)
-            for question, weights in zip(new, replies, strict=True):
-                if not weights:
-                    raise RedmarkError(f'The VLM gave no yes, no or number when asked "{question}"')
-                self._said[seen, question] = weights
-        answers = {question: self._said[seen, question] for question in asked}
+            answers |= dict(zip(new, replies, strict=True))
+        # A reply that gave no answer is not kept, so that a retry asks again.
+        self._said.update({(seen, question): weights for question, weights in answers.items() if weights})
         while len(self._said) > _REMEMBERED:
             self._said.popitem(last=False)
         return Testimony(answers, self.calibration)

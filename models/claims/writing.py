@@ -9,6 +9,7 @@ from redmark.models.claims.demands import Demand, Side, Thing
 from redmark.models.claims.lexicon import plural, with_article
 from redmark.models.claims.reading import MOST_CHECKED, read_prompt
 from redmark.models.progress import Progress
+from redmark.models.verifiers.loose_json import json_values
 from redmark.models.vlm.chat import Chat, Message, Sampling
 from redmark.models.vlm.text import as_plain_text, split_thinking
 
@@ -79,8 +80,9 @@ class ClaimWriter:
         request = Message([], _REQUEST.format(prompt=as_plain_text(prompt)))
         [reply] = self._chat.complete([request], Sampling(_MAX_TOKENS), self._progress)
         body = split_thinking(reply.text)[1] or ""
+        whole = next((found.value for found in json_values(body) if found.closed), None)
         try:
-            written = _WrittenList.model_validate_json(body[body.find("{") : body.rfind("}") + 1]).claims
+            written = _WrittenList.model_validate(whole).claims
         except ValidationError:
             return read_prompt(prompt)
         return tuple(one.demand(prompt) for one in written[:MOST_CHECKED]) or read_prompt(prompt)

@@ -1,19 +1,19 @@
 """Verifying claim by claim: read the prompt, check each claim, and locate those that fail."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from redmark.models.claims.checks import Finding, check
-from redmark.models.claims.demands import Demand
+from redmark.models.claims.demands import Demand, yes_or_no
 from redmark.models.claims.detector import DEFAULT_DETECTOR, OPEN_DETECTOR, Detection, Detector, load_detector
 from redmark.models.claims.given import OwnClaims
 from redmark.models.claims.locating import Fault, Pointer
 from redmark.models.claims.reading import read_prompt
 from redmark.models.claims.scene import Scene
-from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Witness
+from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Testimony, Witness
 from redmark.models.claims.writing import ClaimWriter
 from redmark.models.progress import Progress
-from redmark.models.verdict import MAX_BOXES, MAX_CLAIMS, MAX_TEXT, Region, Verdict
+from redmark.models.verdict import MAX_BOXES, MAX_CLAIMS, MAX_TEXT, Box, Region, Verdict
 from redmark.models.verifiers.base import Query, Verifier
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm import SMALL_VLM
@@ -21,7 +21,7 @@ from redmark.models.vlm.chat import Chat
 from redmark.models.vlm.checkpoints import Checkpoint, revision_of
 from redmark.models.vlm.conventions import CONVENTIONS, DEFAULT_CONVENTION
 
-METHOD_VERSION = 2  # raise it with any change that alters verdicts, so that no run mixes two versions
+METHOD_VERSION = 3  # raise it with any change that alters verdicts, so that no run mixes two versions
 Grounder = Callable[[Query, Progress], list[Region]]  # a VLM's own boxes for a query that is known to fail
 
 
@@ -61,9 +61,14 @@ class Checklist(Verifier):
         progress.check()
         demands = self._read(query, progress)
         scene = self._scene(query, demands)
-        sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
-        pictures = [(picture, sent_size(picture.size, self.max_pixels)) for picture in query.pictures]
-        findings = check(demands, scene, partial(self.witness.hear, pictures, progress=progress))
+
+        def hear(questions: Iterable[str], box: Box | None = None) -> Testimony:
+            sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
+            pictures = [scene.close_up(box)] if box else query.pictures
+            sized = [(picture, sent_size(picture.size, self.max_pixels)) for picture in pictures]
+            return self.witness.hear(sized, questions, progress)
+
+        findings = check(demands, scene, hear)
 
         failing = sorted((finding for finding in findings if finding.fails), key=lambda finding: finding.odds or 0)
         pointer = Pointer(scene, findings)
@@ -73,10 +78,10 @@ class Checklist(Verifier):
     def _read(self, query: Query, progress: Progress) -> Sequence[Demand]:
         if query.question:  # it can ask anything, so it is one claim
             asked = f'Prompt: "{query.prompt}"\n{query.question}' if query.prompt else query.question
-            return [Demand("other", None, query.question, question=f"{asked} Answer yes or no.")]
+            return [Demand("other", None, query.question, question=yes_or_no(asked))]
         whole = (0, len(query.prompt))
         if query.references:  # the prompt is an edit's instruction
-            question = f'Does the last image show "{query.prompt}"? Answer yes or no.'
+            question = yes_or_no(f'Does the last image show "{query.prompt}"?')
             return [Demand("other", whole, f'"{query.prompt}"', question=question)]
         if own := OwnClaims.in_meta(query.meta):
             demands: Sequence[Demand] = own.demands(query.prompt)

@@ -9,7 +9,7 @@ from redmark.storage.scoring import gallery
 from redmark.storage.scoring.evaluation import evaluate
 from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting
-from tests.support.data import as_json, fill, items, load, predicted, said, write_items
+from tests.support.data import as_json, fill, items, load, predicted, records, said, write_items
 
 PROMPT = "🙂 a red car and a dog"
 RED_CAR, DOG = [4, 11], [18, 21]
@@ -61,6 +61,18 @@ def test_coco_scores_are_kept(workspace, tmp_path):
     (tmp_path / "out" / "detected.json").write_text(json.dumps(data))
     load(workspace, tmp_path / "out" / "detected.json")
     assert evaluate(workspace, "detected").n_score == 1
+
+
+def test_label_studio_scores_are_kept(workspace, tmp_path):
+    fill(workspace, [{"annotations": [said(False)], "predictions": [predicted(False)]}])
+    exporting.export(workspace, "label-studio", tmp_path / "out", Progress())
+    [task] = json.loads((tmp_path / "out" / "tasks.json").read_text())
+    [sure] = task["predictions"]
+    task["predictions"] = [sure | {"score": 0.75}, {"model_version": "clip", "score": 31.5, "result": []}]
+    (tmp_path / "out" / "tasks.json").write_text(json.dumps([task]))
+    with Workspace(tmp_path / "other") as other:
+        assert not load(other, tmp_path / "out" / "tasks.json").problems
+        assert {one.run: one.score for one in records(other)["i0"].predictions} == {"base": 0.25, "clip": 31.5}
 
 
 @pytest.mark.parametrize(

@@ -48,11 +48,11 @@ def summary(prompt):
         ("a cat or a dog", "cat or dog"),
         ("a cup with a spoon to its left", "cup; spoon; spoon left cup"),
         ("To the right of the dog is a cat", "dog; cat; cat right dog"),
-        ("a cat on the left and a dog on the right", "cat; cat left side; dog; dog right side"),
+        ("a cat on the left and a dog on the right", "cat; dog; cat left dog"),
         ("one bird above a boat", "bird; 1 bird; boat; bird above boat"),
         ("the number of people is three", "person; 3 person"),
         ("a cat and another cat", "cat; 2+ cat"),
-        ("a cat and a dog, with the cat on the left", "cat; dog; cat left side"),
+        ("a cat and a dog, with the cat on the left", "cat; dog; cat left dog"),
         ("a dog holding a cup", "dog; cup; relation: a dog holding a cup"),
         ("twenty-two cats, 2-3 dogs and two dozen donuts", "cat; dog; donut"),
         ("a dozen donuts", "donut; 12 donut"),
@@ -64,6 +64,31 @@ def summary(prompt):
         ("a cloud shaped like a dog", "cloud; relation: a cloud shaped like a dog"),
         ("two turtles, without any boxes", "turtle; 2 turtle; no box"),
         ("a photo", ""),
+        ("I want a cat, and I don't want any dogs in it.", "cat; no dog"),
+        ("photo of cat w/o dog", "cat; no dog"),
+        ("a cat --ar 3:2 --no dog, bird", "cat; no dog; no bird"),
+        ("Dogs? None. But there is a cat.", "no dog; cat"),
+        ("a cat; the dog should not be there", "cat; no dog"),
+        ("Don't forget the cat", "cat"),
+        ("a man not wearing a hat", "man; relation: a man wearing a hat"),
+        ("Show me cats. There should be three of them.", "cat; 3 cat"),
+        ("cat x3", "cat; 3 cat"),
+        ("cats, seed: 5, 3 point lighting", "cat"),
+        ("cats, one sleeping", "cat"),
+        ("a Formula 1 car", "formula car"),
+        ("left: cat, right: dog", "cat; dog; cat left dog"),
+        ("From left to right: a cat, then a dog", "cat; dog; dog right cat"),
+        ("a cat on the dog's left", "cat; dog; cat left dog"),
+        ("A cat. To its right, add a dog.", "cat; dog; dog right cat"),
+        ("a cat. It is left of a dog", "cat; dog; cat left dog"),
+        ("a cat facing left", "cat; relation: a cat facing left"),
+        ("a cat on the left", "cat; cat left side"),
+        ("a man in a hat and tie is left of a car", "man; hat; relation: a man in a hat; tie; car; man left car"),
+        ("a quadcopter and a cat", "quadcopter; cat"),
+        ("Pikachu, 8k", "pikachu"),
+        ("a slice of cake", "cake"),
+        ("a pencil next to a key", "pencil; key; relation: a pencil next to a key"),
+        ("a cat as a pencil drawing, low key", "cat"),
     ],
 )
 def test_claims(prompt, expected):
@@ -79,6 +104,7 @@ def test_each_claim_is_tied_to_its_words():
 
 _PLAIN = ["two cats and a red sofa", "a cup left of a laptop", "a bench with no people", "a turtle wearing a hat"]
 _TAGS = ["50mm", "film grain", "f/1.8", "8k", "masterpiece", "trending on artstation", "by Greg Rutkowski", "bokeh"]
+_TAGS += ["linocut print", "street photography", "bold outlines", "a wistful sense of nostalgia", "Francis Bacon"]
 _WRAPS = [
     "{}",
     "({}:1.2) <lora:x:0.8>",
@@ -86,6 +112,8 @@ _WRAPS = [
     "{} --ar 16:9 --v 6",
     "Could you please generate an image of {}? Thank you!",
     "A highly detailed oil painting of {}",
+    "stained glass style {} . translucent, luminous",
+    "Good evening! For a lecture next week, what I am after is {}. The mood should suggest an old memory.",
 ]
 
 

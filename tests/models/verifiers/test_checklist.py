@@ -13,6 +13,7 @@ from redmark.models.claims.reading import read_prompt
 from redmark.models.claims.scene import Scene
 from redmark.models.claims.witness import NEUTRAL
 from redmark.models.claims.witness import Testimony as Answers
+from redmark.models.errors import RedmarkError
 from redmark.models.images import load_image
 from redmark.models.metrics import iou
 from redmark.models.pictures import Picture
@@ -34,7 +35,7 @@ def checked(prompt, *seen, vlm_sees=None):
     detections = [Detection(label, 5, Box(*corners)) for label, corners, _ in seen]
     scene = Scene(Picture.of(image), COMMON_LABELS, lambda: detections, lambda _: [])
 
-    def hear(questions):
+    def hear(questions, box=None):
         yes = {question: 10 if vlm_sees and vlm_sees in question else 0 for question in questions}
         return Answers({question: {"yes": weight, "no": 0} for question, weight in yes.items()}, NEUTRAL)
 
@@ -75,6 +76,42 @@ def test_cats_that_the_detector_calls_dogs_are_no_sure_error():
     _, findings = checked("two cats and no dogs", ("dog", LEFT, "grey"), ("dog", RIGHT, "grey"), vlm_sees="cat")
     assert not any(finding.fails for finding in findings)
     assert any(finding.is_disputed for finding in findings)
+
+
+def seen_closely(prompt, label, answers):
+    """Two things that the detector calls `label`. `answers` gives the VLM's weights for a question and a box."""
+    detections = [Detection(label, 5, Box(*corners)) for corners in (LEFT, RIGHT)]
+    scene = Scene(Picture.of(Image.new("RGB", (300, 200), "teal")), COMMON_LABELS, lambda: detections, lambda _: [])
+
+    def hear(questions, box=None):
+        return Answers({question: answers(question, box and tuple(box)) for question in questions}, NEUTRAL)
+
+    findings = check(read_prompt(prompt), scene, hear)
+    return [Pointer(scene, findings).fault(finding.demand) for finding in findings if finding.fails]
+
+
+def test_close_ups_tell_two_people_apart():
+    def answers(question, box):
+        return {"yes": 5 if box is None or ("clown" in question) == (box == LEFT) else -5, "no": 0}
+
+    assert seen_closely("a clown on the left and a woman on the right", "person", answers) == []
+    [fault] = seen_closely("a clown on the right and a woman on the left", "person", answers)
+    assert fault.note == "the clown is to the left of the woman"
+
+
+def test_close_ups_give_each_thing_its_own_colour():
+    def answers(_, box):
+        return {"white": 0} if box == RIGHT else {"red": 0}
+
+    assert seen_closely("a red car and a white car", "car", answers) == []
+    [fault] = seen_closely("a red car and a yellow car", "car", answers)
+    assert fault.note == "the car is white, not yellow"
+    assert [tuple(region.bbox) for region in fault.regions] == [RIGHT]
+
+
+def test_a_reply_that_is_neither_yes_nor_no_is_a_failure():
+    with pytest.raises(RedmarkError, match="neither yes nor no"):
+        seen_closely("a turtle", "car", lambda *_: {})
 
 
 @pytest.fixture(scope="module")
