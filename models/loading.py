@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -33,17 +33,38 @@ def from_pretrained(kind: Any, spec: str, **options: Any) -> Any:
     offline = {"local_files_only": is_offline(spec)}
     if kind.__name__.startswith("AutoModel"):  # these first look for an adapter, with arguments of its own
         options["adapter_kwargs"] = offline
-    return kind.from_pretrained(spec, **offline, **options)
+    # With the commit named, no cached file needs a request of its own, and all are of one version.
+    return kind.from_pretrained(spec, revision=hub_commit(spec), **offline, **options)
+
+
+def hub_commit(spec: str) -> str | None:
+    """The newest commit of a Hub model. None for a folder, and for a model with no config at its top."""
+    return None if Path(spec).expanduser().is_dir() else _newest_commit(spec, _period())
+
+
+@lru_cache(maxsize=16)
+def _newest_commit(spec: str, _period: int) -> str | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    for name in ("config.json", "adapter_config.json"):
+        with suppress(EntryNotFoundError):
+            return Path(hf_hub_download(spec, name, local_files_only=is_offline(spec))).parent.name
+    return None
+
+
+def _period() -> int:
+    """One model takes several calls, which share what the Hub says within a period."""
+    return int(time.monotonic() // _RECHECK_SECONDS)
 
 
 def is_offline(spec: str) -> bool:
     """With no network, the Hub's client would retry each cached file for half a minute before it used it."""
-    return not Path(spec).expanduser().is_dir() and not _hub_answers(int(time.monotonic() // _RECHECK_SECONDS))
+    return not Path(spec).expanduser().is_dir() and not _hub_answers(_period())
 
 
 @lru_cache(maxsize=1)
 def _hub_answers(_period: int) -> bool:
-    """Asked once a period, since one model takes several calls."""
     from huggingface_hub import constants, get_session
 
     try:

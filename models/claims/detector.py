@@ -20,6 +20,7 @@ from redmark.models import hardware
 from redmark.models.claims.lexicon import COMMON_LABELS, UNLABELLED_IN_COCO, canonical, with_article
 from redmark.models.loading import from_pretrained, loading
 from redmark.models.pictures import Picture
+from redmark.models.speedups import fold_frozen_norms
 from redmark.models.verdict import Box
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
@@ -44,6 +45,8 @@ class Detector:
             self.is_open = type(config) in MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
             model_class = AutoModelForZeroShotObjectDetection if self.is_open else AutoModelForObjectDetection
             self.model = from_pretrained(model_class, spec).eval()
+            if config.model_type == "detr":
+                fold_frozen_norms(self.model)
             self.model.to(hardware.device(), memory_format=torch.channels_last)
             self.processor = from_pretrained(AutoProcessor if self.is_open else AutoImageProcessor, spec)
         self.even_odds = torch.tensor(_EVEN_ODDS.get(config.model_type, 0.5)).logit()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError
-from redmark.models.loading import is_offline, loading
+from redmark.models.loading import hub_commit, is_offline, loading
 
 ENDPOINT_PREFIX = "openai:"
 CARD = "redmark.json"  # a checkpoint's dialect, as Dialect.recorded gives it, and its `training_images`
@@ -36,7 +36,7 @@ def model_file(spec: str, name: str) -> Path | None:
     from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        return Path(hf_hub_download(spec, name, local_files_only=is_offline(spec)))
+        return Path(hf_hub_download(spec, name, revision=hub_commit(spec), local_files_only=is_offline(spec)))
     except EntryNotFoundError:
         return None
 
@@ -45,8 +45,7 @@ def revision_of(spec: str) -> str | None:
     """The Hub commit, or for a folder the time that its weights were last written."""
     if (folder := Path(spec).expanduser()).is_dir():
         return str(max((int(path.stat().st_mtime) for path in folder.glob("*.safetensors")), default=""))
-    config = model_file(spec, "config.json") or model_file(spec, "adapter_config.json")
-    return config.parent.name if config else None
+    return hub_commit(spec)
 
 
 def _read_json(spec: str, name: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from redmark.models import hardware
 from redmark.models.loading import from_pretrained, is_offline, loading
 from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
+from redmark.models.speedups import attend_head_by_head
 from redmark.models.verdict import Size
 from redmark.models.vlm.chat import Message, Reply, Sampling
 from redmark.models.vlm.checkpoints import Checkpoint, model_file
@@ -67,6 +68,8 @@ def load_local(checkpoint: Checkpoint, dtype: torch.dtype) -> "LocalChat":
             ).merge_and_unload()
         if model.config.is_encoder_decoder:
             raise ValueError("it is not a chat model")
+        if hardware.device() == "cpu" and dtype == torch.bfloat16:
+            attend_head_by_head(model)
     processor = load_processor(checkpoint)
     chat = _loaded[checkpoint.spec, checkpoint.revision, dtype] = LocalChat(model.eval(), processor)
     return chat
