@@ -1,6 +1,7 @@
 """The checklist on labelled items: how right it is, and how fast beside release 0.1.0.
 
 python -m benchmarks.claims quality ITEMS.jsonl...       on every second picture; the others set its calibration
+python -m benchmarks.claims reworded ITEMS.jsonl         the same, with each template put in other words
 python -m benchmarks.claims speed ITEMS.jsonl CHECKOUT   CHECKOUT is a checkout of 0.1.0
 """
 
@@ -14,20 +15,25 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
+from sklearn.metrics import roc_auc_score
+
 from benchmarks.common import report, timed
+from redmark.models.claims.demands import OPPOSITE
+from redmark.models.claims.lexicon import NUMBER_WORDS, plural, singular, with_article
 from redmark.models.metrics import score
 from redmark.models.pictures import Picture
 from redmark.models.verdict import Judgement
 from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Query
 
-_WRAPS = [
-    "{}, 50mm, film grain",
-    "({}:1.2) <lora:x:0.8>",
-    "Hi! Would you kindly make me a picture of {}? Many thanks.",
-    "RAW photo, {}, golden hour, Kodak Portra 400, award-winning --ar 3:2",
-    "masterpiece, best quality, {}, volumetric light, octane render",
-]
+# Written by a language model that had not seen the reader. Tune nothing to it, or it stops measuring anything.
+_WORDING = json.loads(Path(__file__).with_name("wording.json").read_text(encoding="utf-8"))
+_TEMPLATES = {
+    "count": r"a photo of exactly (?P<n>\w+) (?P<xs>.+)",
+    "absence": r"a photo of (?:an? )?(?P<x>.+), with no (?P<y>.+)",
+    "position": r"(?:an? )?(?P<x>.+) to the (?P<side>left|right) of (?:an? )?(?P<y>.+)",
+    "object": r"a photo of (?:an? )?(?P<x>.+)",
+}
 
 
 def rows_by_picture(items):
@@ -46,19 +52,35 @@ def weakest_holds_the_change(row, verdict):
     return any(first < end and last > start for first, last in changed)
 
 
-def quality(verifier, items):
+def reworded(prompt, draw):
+    """The facts of one of the four templates, in a frame of wording.json."""
+    kind, found = next((kind, found) for kind, shape in _TEMPLATES.items() if (found := re.fullmatch(shape, prompt)))
+    fields = found.groupdict()
+    if kind == "count":
+        fields |= {"x": singular(fields["xs"]), "digit": NUMBER_WORDS.index(fields["n"]) + 1}
+    if kind == "position":
+        fields["opposite"] = OPPOSITE[fields["side"]]
+    if "y" in fields:
+        fields |= {"a_y": with_article(fields["y"]), "ys": plural(fields["y"])}
+    return draw.choice(_WORDING[kind]).format(a_x=with_article(fields["x"]), **fields)
+
+
+def quality(verifier, items, *, rewords=False):
     draw = random.Random(0)
     right = {True: [], False: []}
-    doubts = {True: [], False: []}
+    is_wrong = []
+    doubts = []
     shares = {"same_when_styled": [], "localisation": [], "weakest_holds_change": []}
     for rows in rows_by_picture(items)[1::2]:
         picture = Picture.from_file(Path(rows[0]["image"]))
         for row in rows:
             truth = Judgement.model_validate(row["annotations"][0])
-            prompts = [row["prompt"], draw.choice(_WRAPS).format(row["prompt"].rstrip(". "))]
+            plain = reworded(row["prompt"], draw) if rewords else row["prompt"]
+            prompts = [plain, draw.choice(_WORDING["styles"]).replace("{}", plain.rstrip(". "))]
             verdict, styled = verifier.verify([Query(picture, prompt) for prompt in prompts])
             right[truth.answer].append(verdict.answer == truth.answer)
-            doubts[truth.answer].append(0.5 if verdict.p_false is None else verdict.p_false)
+            is_wrong.append(not truth.answer)
+            doubts.append(0.5 if verdict.p_false is None else verdict.p_false)
             shares["same_when_styled"].append(styled.answer == verdict.answer)
             if truth.boxes:
                 shares["localisation"].append(score(verdict, truth).outcome == "located")
@@ -70,7 +92,7 @@ def quality(verifier, items):
         n=len(right[True] + right[False]),
         accuracy=mean(right[True] + right[False]),
         balanced=mean(map(mean, right.values())),
-        auc=mean((bad > good) + (bad == good) / 2 for bad in doubts[False] for good in doubts[True]),
+        auc=roc_auc_score(is_wrong, doubts),
         **{name: mean(values) for name, values in shares.items() if values},
     )
 
@@ -107,4 +129,4 @@ if __name__ == "__main__":
     else:
         checklist = load_verifier("checklist")
         for path in sys.argv[2:]:
-            quality(checklist, Path(path))
+            quality(checklist, Path(path), rewords=sys.argv[1] == "reworded")

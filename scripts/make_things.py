@@ -42,7 +42,7 @@ def main(wordnet: Path) -> None:
     licence = [line.strip().partition(" ")[2] for line in lines if line.startswith(" ")]
     entries = {line[:8]: line.partition("|")[0] for line in lines if not line.startswith(" ")}
     senses: dict[str, list[Sense]] = defaultdict(list)
-    adjective_uses: Counter[str] = Counter()
+    adjective_uses: Counter[str] = Counter()  # a word with no adjective sense is not in it
     for line in (wordnet / "index.sense").read_text().splitlines():
         key, synset, number, uses = line.split()
         word, _, part_of_speech = key.partition("%")
@@ -68,13 +68,14 @@ def main(wordnet: Path) -> None:
 
     lists: dict[str, list[str]] = {"plain": [], "other": []}
     for word, meanings in sorted(senses.items()):
-        if not re.fullmatch(r"[a-z-]{2,}(_[a-z-]+)?", word):
+        if not re.fullmatch(r"[a-z-]{3,}(_[a-z-]+)?", word):
             continue
         uses = sum(sense.uses + 1 for sense in meanings) + adjective_uses[word]
         visible_uses = sum(sense.uses + 1 for sense in meanings if is_visible(sense))
         # WordNet lists "a fierce person" before the animal for "tiger", and the like for many others.
         first = min(meanings, key=lambda sense: (not sense.uses and bool(ancestry(sense.synset) & people), sense))
-        if ancestry(first.synset) & plain:
+        is_mostly_a_noun = word not in adjective_uses or first.uses > adjective_uses[word]
+        if ancestry(first.synset) & plain and is_mostly_a_noun:
             lists["plain"].append(word)
         elif visible_uses >= LEAST_SHARE * uses:
             lists["other"].append(word)

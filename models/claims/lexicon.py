@@ -27,7 +27,9 @@ _PAIRS = set(_DATA["pairs"])
 
 
 def usual_tag(word: str) -> str:
-    return "NN" if word in EVERYDAY_THINGS else str(parser.find_tags([word])[0][1])
+    """The tagger's list is from newspapers, and has "rose" as a verb and "iguana" as an adjective."""
+    tag = str(parser.find_tags([word])[0][1])
+    return "NN" if word in EVERYDAY_THINGS or (word in PLAIN_THINGS and tag == "JJ") else tag
 
 
 def is_english(word: str) -> bool:

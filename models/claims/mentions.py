@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
-from redmark.models.claims.lexicon import ALL_THINGS, PLAIN_THINGS, is_english, singular
+from redmark.models.claims.lexicon import ALL_THINGS, EVERYDAY_THINGS, PLAIN_THINGS, is_english, singular
 from redmark.models.claims.phrases import MEDIA, Phrase, is_style, phrases_of
 from redmark.models.claims.tokens import Word, having, said, words_of
 from redmark.models.colours import COLOUR_WORDS
@@ -24,7 +25,7 @@ class Mention:
 def mentions_of(prompt: str) -> tuple[list[Mention], list[Phrase]]:
     """Also the phrases that may be a thing and may be a style."""
     fragments = list(_fragments(phrases_of(words_of(prompt))))
-    things = [phrase for fragment in fragments for phrase in _things_in(fragment)] or _likeliest(fragments)
+    things = list(_things_among(fragments)) or _likeliest(fragments)
     mentions: list[Mention] = []
     gap: list[Word] = []
     for phrase in (phrase for fragment in fragments for phrase in fragment):
@@ -47,18 +48,26 @@ def _fragments(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
     for phrase in phrases:
         if having(phrase.links, "comma", "stop"):
             yield fragment
-            fragment, is_credit = [], False
+            fragment = []
+            is_credit = False
         follows_medium = bool(fragment and fragment[-1].words) and singular(fragment[-1].words[-1].text) in MEDIA
-        opens = having(phrase.links, "request") or ((follows_medium or is_credit) and having(phrase.links[:1], "has"))
+        opens = having(phrase.links, "request") or (follows_medium and having(phrase.links[:1], "has"))
         if opens and not any(one.names_one_of(PLAIN_THINGS) and not _ends_in_style(one) for one in fragment):
             # Whatever led up to "a photo of" was the request.
-            cues = [link for one in fragment for link in having(one.links, "comma", "stop", *_SIDES)]
-            fragment, is_credit = [Phrase(cues)], False
-        names_a_maker = phrase.links and phrase.links[-1].text == "by" and phrase.words and not phrase.openers
-        if having(phrase.links, "credit") or (names_a_maker and phrase.words[0].is_capitalised):
-            is_credit = True
+            fragment = [Phrase([link for one in fragment for link in having(one.links, "comma", "stop", *_SIDES)])]
+        is_resumed = (
+            opens or phrase.names_one_of(EVERYDAY_THINGS) or (having(phrase.openers, "determiner") and not phrase.links)
+        )
+        is_credit = _is_credited(phrase) or (is_credit and not is_resumed)
         fragment.append(Phrase(having(phrase.links, "comma", "stop")) if is_credit else phrase)
     yield fragment
+
+
+def _is_credited(phrase: Phrase) -> bool:
+    """As in "shot on a phone" and "by Monet"."""
+    if said(phrase.links[-1:]) == "by" and phrase.words and not phrase.openers:
+        return phrase.words[0].is_capitalised
+    return bool(having(having(phrase.links, "credit", "request")[-1:], "credit"))
 
 
 def _ends_in_style(phrase: Phrase) -> bool:
@@ -69,21 +78,42 @@ def _is_making(phrase: Phrase) -> bool:
     """Such as "Francis Bacon", "street photography" and "as a pencil sketch", unlike "a cat oil painting"."""
     if not (phrase.openers or having(phrase.links, "no", "position")):
         return _ends_in_style(phrase) or (len(phrase.words) > 1 and all(word.is_capitalised for word in phrase.words))
-    return _ends_in_style(phrase) and (said(phrase.links[-1:]) in ("as", "in") or not phrase.names_one_of(PLAIN_THINGS))
+    is_a_thing = phrase.names_one_of(PLAIN_THINGS) and not phrase.noun[-1].tag.startswith("JJ")  # "the overall mood"
+    return _ends_in_style(phrase) and (said(phrase.links[-1:]) in ("as", "in") or not is_a_thing)
 
 
-def _things_in(fragment: list[Phrase]) -> list[Phrase]:
-    """A plain thing counts anywhere. Another needs one beside it, or an article and no talk of style before it."""
-    nouns = [phrase for phrase in fragment if phrase.noun and not _is_making(phrase)]
-    things = [phrase for phrase in nouns if phrase.names_one_of(ALL_THINGS) or _is_unheard_of(phrase)]
-    if any(phrase.names_one_of(PLAIN_THINGS) for phrase in things):
-        return things
-    if not things or not (things[0].openers or having(things[0].links, "no", "request")):
-        return []
-    before = fragment[: fragment.index(things[0])]
-    is_talk = any(phrase.noun and singular(phrase.words[-1].text) not in MEDIA for phrase in before)
-    is_chat = any(having(phrase.links, "chat") for phrase in [*before, things[0]])
-    return things if having(things[0].links, "request") or not (is_talk or is_chat) else []
+def _things_among(fragments: list[list[Phrase]]) -> Iterator[Phrase]:
+    """A plain thing counts anywhere. Another needs one beside it, or else an article.
+
+    Once a sentence has begun with talk, as in "The mood is…" or "Could you…", only an everyday thing counts as plain.
+    """
+    is_talk = False
+    has_begun = False
+    for fragment in filter(None, fragments):
+        nouns = [phrase for phrase in fragment if phrase.noun and singular(phrase.words[-1].text) not in MEDIA]
+        if having(fragment[0].links, "stop"):
+            is_talk = has_begun = False
+        things = _candidates(fragment)
+        if nouns and not has_begun:
+            has_begun = True
+            is_talk = nouns[0] not in things and bool(nouns[0].openers or having(nouns[0].links, "chat", "pronoun"))
+        if not things:
+            continue
+        is_asked_for = having(things[0].links, "request")
+        is_introduced = (things[0].openers or having(things[0].links, "no")) and things[0] in nouns[:1]
+        is_chat = any(having(phrase.links, "chat") for phrase in fragment)
+        has_plain = any(phrase.names_one_of(EVERYDAY_THINGS if is_talk else PLAIN_THINGS) for phrase in things)
+        if has_plain or is_asked_for or (is_introduced and not (is_talk or is_chat)):
+            is_talk = False
+            yield from things
+
+
+def _candidates(fragment: list[Phrase]) -> list[Phrase]:
+    """Not a word that is only set before the prompt proper, as in "expressionist a cat"."""
+    prefixes = [one for one, after in pairwise(fragment) if after.openers and not (one.openers or after.links)]
+    nouns = [one for one in fragment if one.noun and not _is_making(one)]
+    nouns = [one for one in nouns if one not in prefixes or one.names_one_of(EVERYDAY_THINGS)]
+    return [phrase for phrase in nouns if phrase.names_one_of(ALL_THINGS) or _is_unheard_of(phrase)]
 
 
 def _doubtful_in(fragment: list[Phrase], things: list[Phrase]) -> list[Phrase]:
@@ -95,9 +125,10 @@ def _doubtful_in(fragment: list[Phrase], things: list[Phrase]) -> list[Phrase]:
 
 
 def _is_unheard_of(phrase: Phrase) -> bool:
-    """Such as "a quadcopter", which no dictionary has."""
-    head = phrase.noun[-1]
-    return bool(phrase.openers) and not (is_english(head.text) or is_style(head) or head.is_capitalised)
+    """Such as "a quadcopter" and "a robot vacuum", which the dictionary lacks."""
+    *before, head = phrase.noun
+    is_new = not is_english(head.text) or any(word.text in EVERYDAY_THINGS for word in before)
+    return is_new and bool(phrase.openers) and not (is_style(head) or head.is_capitalised)
 
 
 def _likeliest(fragments: list[list[Phrase]]) -> list[Phrase]:

@@ -99,7 +99,8 @@ def _is_verb(word: Word, phrase: Phrase, following: Word) -> bool:
             return False
         if leads_a_noun:  # "is eating pizza", unlike "sleeping cat"
             follows_a_subject = bool(having(phrase.links[-1:], "is", "and", "pronoun", "not"))
-            return follows_a_subject and (is_gerund or word.tag == "VBZ")
+            is_an_order = word.tag == "VB" and word.text not in PLAIN_THINGS  # "add cats"
+            return is_an_order or (follows_a_subject and (is_gerund or word.tag == "VBZ"))
         return is_gerund or word.tag.startswith("VB")
     if is_adjective(before) or before.text.endswith("'s") or (leads_a_noun and _is_compound([word, following])):
         return False

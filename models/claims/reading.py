@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import combinations, zip_longest
+from itertools import combinations, takewhile, zip_longest
 from typing import NamedTuple
 
 from redmark.models.claims.demands import OPPOSITE, WORDING, Demand, Side, Thing, yes_or_no
@@ -71,6 +71,9 @@ class _Reader:
         return [*self.demands, *self._sides()]
 
     def _end_sentence(self, *, keeps_topic: bool) -> None:
+        if self.waiting and len(self.named) > 1:  # "Where is the cat? To the left of the dog."
+            self.demands.append(_position(self.named[-2], *self.waiting))
+        self.waiting = None
         context = " ".join(self.gist) if 1 < len(self.gist) <= _LONGEST_GIST else ""
         sentence = self.demands[self.sentence_start :]
         self.demands[self.sentence_start :] = [replace(demand, context=context) for demand in sentence]
@@ -191,10 +194,13 @@ class _Reader:
     def _place(self, mention: Mention, named: _Named) -> None:
         """By the words that name a side and no second thing."""
         after = [*mention.tail, *(word for one in mention.asides if not having(one, "word", "verb") for word in one)]
-        around = [*mention.lead, *after]
-        self.sides += [(named, word) for word in _places(around)]
+        self.sides += [(named, word) for word in (*_places(mention.lead), *_places(after))]
         if self.named:
-            anchors = [*having(around, "inverse"), *having(after, "order"), *([self.order] if self.order else [])]
+            anchors = [
+                *having(mention.lead, "inverse"),
+                *having(after, "inverse", "order"),
+                *([self.order] if self.order else []),
+            ]
             self.demands += [_position(named, word, self.named[-1]) for word in anchors]
         self.order = next(iter(having(mention.lead, "order")), self.order)
 
@@ -228,7 +234,8 @@ class _Reader:
                 doing = [word for word in clause[clause.index(verbs[0]) :] if word.role != "quote"]
                 doer = (self.topic if _has_main_verb(clause) else self.subject) or about
                 text = f"{doer.spoken} {said(doing)}"
-                self.demands.append(Demand("relation", _span(*doing), text, doer.thing, expected=not is_negated))
+                if len(doing) > 1 or not _places(mention.tail):  # "goes on the left" says only where it is
+                    self.demands.append(Demand("relation", _span(*doing), text, doer.thing, expected=not is_negated))
 
 
 def _span(*words: Word) -> Span:
@@ -237,7 +244,9 @@ def _span(*words: Word) -> Span:
 
 def _places(words: list[Word]) -> list[Word]:
     """The sides that say where a thing is, as in "sitting on the left", unlike "facing left"."""
-    return [side for side in having(words, "side") if side.text.startswith(("on", "at")) or not having(words, "verb")]
+    before_any_noun = takewhile(lambda word: not (word.role == "word" and word.tag.startswith("NN")), words)
+    sides = having(list(before_any_noun), "side")  # "with light on the left" is about the light
+    return [side for side in sides if side.text.startswith(("on", "at")) or not having(words, "verb")]
 
 
 def _is_talk(words: list[Word]) -> bool:
@@ -284,7 +293,7 @@ def _number_after(mention: Mention, *, is_plural: bool) -> list[Word]:
     """As in "cats, three of them" and "cat x3". A number among other words is a setting, as in "seed: 5"."""
     for clause in (mention.tail, *mention.asides):
         numbers = having(clause, "number")
-        if numbers and not having(clause, "word") and (is_plural or numbers[0].text[0] in "x×"):
+        if numbers and not having(clause, "word") and (is_plural or clause[0].text[0] in "x×:="):
             is_last = not having(clause[clause.index(numbers[0]) :], *_RELATING)  # unlike "cats, one sleeping"
             return having(clause, "least", "most", "more", "fewer", "number") if is_last else []
     return []

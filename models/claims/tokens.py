@@ -13,7 +13,7 @@ _SYNTAX = re.compile(
     | https?://\S+ | embedding:\S+ | \bscore_\w+ | ^\s*/imagine(?:\ prompt:)? | \S+\.(?:jpe?g|png|heic|cr2)\b
     | :\s*-?\d*\.?\d+(?=\s*[)\]]) | (?<=::)-?[\d.]+ | (?<=\))[\d.]+ | (?<=[\w)])(?:\++|-+)(?=[\s,.]|$)  # weights
     | \bf/?\d+(?:\.\d+)? | \b[\d.]+[:x/]\d+ | \b\d[\d.\ ]{0,6}(?:mm|k|d|p|px|fps|bit|mp|'?s)\b  # f/1.8, 16:9, 8k
-    | [()\[\]{}_*\\#]""",
+    | [()\[\]{}_*\\]""",
     re.VERBOSE | re.DOTALL,
 )
 _SHORTHANDS = {  # in the order that they are spelt out, since the first uses the second
@@ -39,7 +39,7 @@ def _pattern(*, quotes: bool) -> re.Pattern[str]:
         rf"(?P<number>(?:{'|'.join(_NUMBERS)}|[x×]?\d{{1,2}}[x×]?)(?![\w-])|\d(?=girl|boy))",
         r"(?P<word>\w+(?:[-'](?!free\b)\w+)*(?: (?:haired|eyed|skinned|sleeved|headed)\b)?)",
         r"(?P<stop>[.;!?\n]|::)",
-        r"(?P<comma>[,|+/—–]|\s-\s)",
+        r"(?P<comma>[,|+/#—–]|\s-\s)",
     ]
     return re.compile("|".join(groups))
 
@@ -89,7 +89,7 @@ def words_of(prompt: str) -> list[Word]:
             word.text = "person"
         if word.role == "word":
             word.tag = usual_tag(word.text)
-            word.is_capitalised = prompt[word.start].isupper()
+            word.is_capitalised = prompt[word.start : word.start + 2].istitle()
             word.role = "filler" if word.tag in _SMALL_WORD_TAGS else "word"
         if word.role != "skip":
             words.append(word)
