@@ -71,8 +71,14 @@ def dtype() -> "torch.dtype":
     return torch.float16 if device() == "cuda" and not torch.cuda.is_bf16_supported() else torch.bfloat16
 
 
-def fast_dtype() -> "torch.dtype":
-    """A CPU with bf16 instructions multiplies large matrices over twice as fast in it. Any other is far slower."""
+def has_bf16_cpu() -> bool:
+    """Models run on a CPU that multiplies large matrices over twice as fast in bf16. Any other is far slower in it."""
     import torch
 
-    return torch.bfloat16 if device() == "cpu" and torch.cpu._is_avx512_bf16_supported() else dtype()
+    return device() == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def fast_dtype() -> "torch.dtype":
+    import torch
+
+    return torch.bfloat16 if has_bf16_cpu() else dtype()

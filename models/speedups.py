@@ -26,12 +26,27 @@ def fold_frozen_norms(detr: torch.nn.Module) -> None:
                 setattr(parent, name, torch.nn.Identity())
 
 
-def attend_head_by_head(vlm: Any) -> None:
+def remember_last_picture(owl: torch.nn.Module) -> None:
+    """OWL's vision tower does not depend on what is sought, so the next search of the same picture skips it."""
+    [tower] = [module for name, module in owl.named_modules() if name.endswith("vision_model")]
+    forward = tower.forward
+    last: tuple[torch.Tensor, Any] | None = None
+
+    def remembering(pixel_values: torch.Tensor, **options: Any) -> Any:
+        nonlocal last
+        if last is None or not torch.equal(last[0], pixel_values):
+            last = pixel_values, forward(pixel_values, **options)
+        return last[1]
+
+    tower.forward = remembering
+
+
+def attend_head_by_head(model: Any) -> None:
     """For a vision tower in bf16 on a CPU, where plain products are over twice as fast as torch's fused attention."""
-    if getattr(getattr(vlm.config, "vision_config", None), "_attn_implementation", None) == "sdpa":
+    if getattr(getattr(model.config, "vision_config", None), "_attn_implementation", None) == "sdpa":
         AttentionInterface.register(_HEAD_BY_HEAD, _attend)
         AttentionMaskInterface.register(_HEAD_BY_HEAD, sdpa_mask)
-        vlm.set_attn_implementation({"vision_config": _HEAD_BY_HEAD})
+        model.set_attn_implementation({"vision_config": _HEAD_BY_HEAD})
 
 
 def _attend(

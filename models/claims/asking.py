@@ -11,7 +11,6 @@ from redmark.models.metrics import iou
 # In log-odds.
 _COUNT_BENEFIT = 1.5  # a VLM spreads its count over neighbouring numbers, even when it is right
 _DOUBTFUL = 0.5  # a close-up costs as much as the whole picture, so anything surer gets none
-_HOPELESS = -1.5  # a thing this unlikely is not found by looking closer
 _TELLING = 0.5  # a smaller difference between two close-ups is noise
 _COLOUR_TRUST = 0.8
 
@@ -62,18 +61,14 @@ def _count_odds(counts: dict[int, float], demand: Demand) -> float | None:
 
 
 def after_a_closer_look(demand: Demand, odds: float, scene: Scene, hear: Hear) -> float:
-    """In the whole picture a VLM overlooks small things, and gives the colour of only one among several."""
-    if odds > _DOUBTFUL or not demand.thing or not demand.expected:
+    """For a doubtful colour. In the whole picture a VLM sees small things badly, and only one among several."""
+    if odds > _DOUBTFUL or not (demand.thing and _colour_of(demand) and demand.expected):
         return odds
     question = question_for(demand)
-    if _colour_of(demand):
-        testimonies = {box: hear([question], box) for box in scene.likely(demand.thing)[:_MOST_CLOSE_UPS]}
-        scene.colours |= {box: testimony.colours(question) for box, testimony in testimonies.items()}
-        closer = (odds_from(testimony, demand) for testimony in testimonies.values())
-        return max((one for one in closer if one is not None), default=odds)
-    if demand.kind == "object" and odds > _HOPELESS and (boxes := scene.likely(demand.thing)):
-        return (odds + hear([question], boxes[0]).odds(question, "object")) / 2
-    return odds
+    testimonies = {box: hear([question], box) for box in scene.likely(demand.thing)[:_MOST_CLOSE_UPS]}
+    scene.colours |= {box: testimony.colours(question) for box, testimony in testimonies.items()}
+    closer = (odds_from(testimony, demand) for testimony in testimonies.values())
+    return max((one for one in closer if one is not None), default=odds)
 
 
 def tell_apart(first: Thing, second: Thing, scene: Scene, hear: Hear) -> None:

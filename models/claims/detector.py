@@ -20,7 +20,7 @@ from redmark.models import hardware
 from redmark.models.claims.lexicon import COMMON_LABELS, UNLABELLED_IN_COCO, canonical, with_article
 from redmark.models.loading import from_pretrained, loading
 from redmark.models.pictures import Picture
-from redmark.models.speedups import fold_frozen_norms
+from redmark.models.speedups import attend_head_by_head, fold_frozen_norms, remember_last_picture
 from redmark.models.verdict import Box
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
@@ -47,6 +47,10 @@ class Detector:
             self.model = from_pretrained(model_class, spec).eval()
             if config.model_type == "detr":
                 fold_frozen_norms(self.model)
+            if config.model_type in ("owlvit", "owlv2"):
+                remember_last_picture(self.model)
+            if hardware.has_bf16_cpu():
+                attend_head_by_head(self.model)
             self.model.to(hardware.device(), memory_format=torch.channels_last)
             self.processor = from_pretrained(AutoProcessor if self.is_open else AutoImageProcessor, spec)
         self.even_odds = torch.tensor(_EVEN_ODDS.get(config.model_type, 0.5)).logit()

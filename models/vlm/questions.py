@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-_KEPT_OPENINGS = 4
+_KEPT_TOKENS = 4096  # of openings, in all: a few pictures for a large model, and many for a small one
 _MOST_PADDING = 48  # tokens; a further pass costs about as much as this many
 _ROWS = 32  # questions a pass; each row has a copy of the picture's cache
 
@@ -35,7 +35,7 @@ class SharedOpenings:
         shift = getattr(self._model.base_model, "rope_deltas", None)
         cache = next(value for value in output.values() if hasattr(value, "reorder_cache"))
         self._openings[key] = _Opening(cache, length, length + (0 if shift is None else int(shift.flatten()[0])))
-        if len(self._openings) > _KEPT_OPENINGS:
+        while len(self._openings) > 1 and sum(one.length for one in self._openings.values()) > _KEPT_TOKENS:
             self._openings.popitem(last=False)
 
     def next_logits(self, key: Hashable, endings: Sequence[list[int]], candidates: list[int]) -> torch.Tensor:

@@ -140,6 +140,9 @@ def test_an_open_vocabulary_detector(coffee):
     absent, present = verifier.verify([Query(coffee, "no turtles"), Query(coffee, "no saucer")])
     assert (absent.answer, present.answer) == (True, False)
     assert iou(present.bboxes[0], Box(75, 70, 480, 390)) > 0.6
+    assert not any(
+        found.odds > 0 for found in verifier.detector.detect(Picture.of(Image.new("RGB", (64, 64))), ["saucer"])
+    )
 
 
 @pytest.mark.slow
