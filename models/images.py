@@ -1,13 +1,15 @@
 """Any image file as the one picture that people and models both see: upright, opaque, 8-bit sRGB."""
 
 import io
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from redmark.models.errors import RedmarkError, describe
+from redmark.models.image_metadata import without_long_texts
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
@@ -27,15 +29,42 @@ def read_bytes(path: Path) -> bytes:
         raise RedmarkError(f"{path.name} cannot be read: {error.strerror}.") from error
 
 
+class _PixelBudget:
+    """Threads decode small pictures side by side, and large ones in turn."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._in_use = 0
+
+    @contextmanager
+    def spending(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._in_use + pixels <= MAX_PIXELS)
+            self._in_use += pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_use -= pixels
+                self._changed.notify_all()
+
+
+_DECODING = _PixelBudget()
+
+
 @contextmanager
 def opened(data: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Iterator[Image.Image]:
-    """The file with only its header read. Whatever decoding raises inside the block becomes one sentence."""
+    """The file with only its header read. Whatever decoding raises inside the block becomes one sentence.
+
+    The block may wait for other threads' blocks, so open no other picture inside it.
+    """
     too_large = f"{name} has more than the limit of {max_pixels // 10**6} million pixels."
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = Image.open(io.BytesIO(without_long_texts(data)), formats=FORMATS)
         if image.width * image.height > max_pixels:
             raise RedmarkError(too_large)
-        yield image
+        with _DECODING.spending(image.width * image.height), closing(image):
+            yield image
     except UnidentifiedImageError as error:
         raise RedmarkError(f"{name} is not an image.") from error
     except Image.DecompressionBombError as error:
@@ -79,9 +108,10 @@ def upright(image: Image.Image) -> Image.Image:
     if profile:
         colours = image.convert({"LA": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB"))
         image = ImageCms.profileToProfile(colours, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-    image = image.convert("RGB")
+    if image.mode != "RGB":  # it is our own copy already
+        image = image.convert("RGB")
     if alpha:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+        image.paste("white", mask=ImageOps.invert(alpha))
     image.info = {}
     return image
 

@@ -18,7 +18,7 @@ from redmark.storage.records import Record, Truth
 from redmark.storage.scoring import evaluation
 from redmark.storage.scoring.figures import Evaluation
 from redmark.storage.selection import Matching
-from redmark.storage.workspace import Counts, Workspace
+from redmark.storage.workspace import Counts, NoWorkspace, Workspace
 from redmark.studio.workflows import exporting, importing, workspaces
 from redmark.studio.workflows.predicting import RunResult, run_verifier
 
@@ -126,6 +126,7 @@ class OpenWorkspace:
 def open(folder: AnyPath | None = None, *, create: bool = False, database_url: str | None = None) -> OpenWorkspace:
     """The workspace in this folder, else in REDMARK_WORKSPACE, else in ./workspace. Only `create` makes a new one."""
     path = Path(folder or os.environ.get("REDMARK_WORKSPACE") or "workspace")
-    if not (create or workspaces.is_workspace(path, database_url)):
-        raise RedmarkError(f"There is no workspace in {path}: check the name, or pass create=True to make one.")
-    return OpenWorkspace(workspaces.open_workspace(path, database_url))
+    try:
+        return OpenWorkspace(workspaces.open_workspace(path, database_url, create=create))
+    except NoWorkspace as error:
+        raise RedmarkError(f"{error}: check the name, or pass create=True to make one.") from None

@@ -1,6 +1,7 @@
 """Accounts, roles and logins. Logins are stored, so that a server restart signs nobody out."""
 
 import hashlib
+import hmac
 import re
 import secrets
 import time
@@ -19,6 +20,7 @@ from redmark.storage.workspace import Workspace
 LOGIN_SECONDS = 30 * 24 * 3600
 MIN_PASSWORD = 8
 _HASHER = PasswordHasher()
+_NAME = re.compile(r"\w[\w.@+-]{0,63}")
 
 
 class Role(StrEnum):
@@ -51,7 +53,7 @@ def list_users(workspace: Workspace) -> list[User]:
 
 
 def add_user(workspace: Workspace, name: str, password: str, role: Role) -> None:
-    if not re.fullmatch(r"\w[\w.@+-]{0,63}", name):
+    if not _NAME.fullmatch(name):
         raise RedmarkError("A user name is up to 64 letters, digits and . @ + - _, with no spaces.")
     password_hash = _hash(password)
     with workspace.write() as connection:
@@ -101,13 +103,29 @@ def _decoy_hash() -> str:
     return _HASHER.hash(secrets.token_hex())
 
 
+def _stored_hash(workspace: Workspace, name: str) -> str:
+    """Of the account with exactly this name, or a decoy, so that an unknown name takes as long as a wrong password."""
+    if not _NAME.fullmatch(name):
+        return _decoy_hash()
+    with workspace.read() as connection:
+        return connection.scalar(select(users.c.password_hash).where(users.c.name == name)) or _decoy_hash()
+
+
+def browser_pass(workspace: Workspace, name: str, serial: str) -> str:
+    """Shows that a browser has logged in to this account before. It opens nothing, and a new password voids it."""
+    signature = hmac.new(_stored_hash(workspace, name).encode(), serial.encode(), "sha256")
+    return f"{serial}.{signature.hexdigest()}"
+
+
+def is_browser_pass(workspace: Workspace, name: str, shown: str) -> bool:
+    genuine = browser_pass(workspace, name, shown.partition(".")[0])
+    return hmac.compare_digest(shown.encode(), genuine.encode())
+
+
 def log_in(workspace: Workspace, name: str, password: str) -> str | None:
     """A new login token, or None if the name or the password is wrong."""
-    name = name.replace("\0", "")  # PostgreSQL refuses text with a NUL in it
-    with workspace.read() as connection:
-        stored = connection.scalar(select(users.c.password_hash).where(users.c.name == name))
     try:
-        _HASHER.verify(stored or _decoy_hash(), password)  # an unknown name takes as long as a wrong password
+        _HASHER.verify(_stored_hash(workspace, name), password)
     except VerificationError:
         return None
     token = secrets.token_urlsafe(32)

@@ -14,12 +14,18 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, Program
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.tables import REVISION
 
+DATABASE_FILE = "redmark.db"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _WRITER_LOCK_ID = 0x5245444D  # any number that no other program on the PostgreSQL database locks
 
 
 class DatabaseUnavailable(RedmarkError):
     """The database is down, full, locked or damaged. The same call may succeed later."""
+
+
+def file_url(folder: Path) -> URL:
+    """Of the database that a workspace has unless it is given another."""
+    return URL.create("sqlite", database=str(folder / DATABASE_FILE))
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:
@@ -64,6 +70,17 @@ class Database:
         # Writers queue here. SQLite itself would make them sleep and retry, which is slow and starves some of them.
         self._writer = threading.Lock()
 
+    @property
+    def address(self) -> str:
+        """Without the user, the password and the options, any of which may be secret."""
+        url = self.engine.url
+        return str(URL.create(url.get_backend_name(), host=url.host, port=url.port, database=url.database))
+
+    @property
+    def file(self) -> Path | None:
+        """None for a server."""
+        return Path(self.engine.url.database or "").resolve() if self.is_sqlite else None
+
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One consistent snapshot."""
@@ -100,8 +117,10 @@ class Database:
             except sqlite3.Error as error:
                 raise DatabaseUnavailable(f"The database cannot be copied: {describe(error)}.") from error
 
-    def _stored_revision(self) -> str | None:
+    def stored_revision(self) -> str | None:
         """None for a new database."""
+        if self.file and not self.file.exists():  # connecting would make it
+            return None
         with self.read() as connection:
             if not inspect(connection).has_table("alembic_version"):
                 return None
@@ -109,7 +128,7 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the schema up to date in one transaction. A newer release's schema is refused untouched."""
-        found = self._stored_revision()
+        found = self.stored_revision()
         if found == REVISION:
             return
 

@@ -1,17 +1,19 @@
-"""ImageFiles on disk, once each, named by the hash of their bytes."""
+"""Images on disk, once each, named by the hash of their bytes."""
 
 import hashlib
 import io
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from PIL import Image
 
 from redmark.models.errors import RedmarkError
+from redmark.models.image_metadata import without_metadata
 from redmark.models.images import (
     BROWSER_FORMATS,
     MAX_PIXELS,
@@ -27,6 +29,18 @@ from redmark.models.verdict import Size
 
 _THUMBNAIL_SIDE = 360  # pixels
 _NAME = re.compile(r"[0-9a-f]{64}\.(png|jpg|webp)")
+_LONGEST_WRITE_SECONDS = 600
+
+
+def is_stored_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+class BadImage(RedmarkError):
+    def __init__(self, name: str, fault: Literal["missing", "damaged"]) -> None:
+        super().__init__(f"The image {name} is {fault}: run redmark check.")
+        self.name = name
+        self.fault = fault
 
 
 class StoredImage(NamedTuple):
@@ -47,7 +61,7 @@ class ImageStore:
         self.max_pixels = MAX_PIXELS
 
     def path(self, name: str) -> Path:
-        if not _NAME.fullmatch(name):
+        if not is_stored_name(name):
             raise RedmarkError("That is not the name of a stored image.")
         return self.folder / name[:2] / name
 
@@ -66,31 +80,59 @@ class ImageStore:
         data = png_bytes(image)
         return self._write(data, f"{hashlib.sha256(data).hexdigest()}.png")
 
-    def add_file(self, data: bytes, filename: str, sha256: str) -> StoredImage:
-        """A plain file is kept byte for byte; any other becomes a PNG of the upright picture."""
+    def add_file(self, data: bytes, filename: str, sha256: str | None = None) -> StoredImage:
+        """A plain file is kept as it is, without its metadata; any other becomes a PNG of the upright picture.
+
+        `sha256` is that of `data`, where the caller has it.
+        """
         with opened(data, filename, self.max_pixels) as image:
+            size = image.size
             if not is_plain(image):
                 picture = upright(image)
                 return StoredImage(self.add(picture), *picture.size)
-            stored = StoredImage(f"{sha256}.{BROWSER_FORMATS[str(image.format)]}", *image.size)
+            bare = without_metadata(data)
+            if self._is_copy_of(filename, bare):
+                return StoredImage(filename, *size)
             # Find a cut or damaged file now, at a fraction of a full decode's cost.
             if image.format == "PNG":
-                Image.open(io.BytesIO(data)).verify()
+                image.verify()
             else:
                 image.draft("L", (1, 1))
                 image.load()
-        self._write(data, stored.name)
-        return stored
+        if not sha256 or bare != data:
+            sha256 = hashlib.sha256(bare).hexdigest()
+        return StoredImage(self._write(bare, f"{sha256}.{BROWSER_FORMATS[str(image.format)]}"), *size)
+
+    def _is_copy_of(self, name: str, bare: bytes) -> bool:
+        """A file that was stored with its metadata is exported without, so its name is not the copy's hash."""
+        return is_stored_name(name) and self.holds(name) and self.bare(name) == bare
+
+    def put_back(self, name: str, data: bytes) -> None:
+        """Mend a missing file, with the bytes that its name is the hash of."""
+        self._write(data, name)
 
     def add_path(self, path: Path) -> StoredImage:
-        data = read_bytes(path)
-        return self.add_file(data, path.name, hashlib.sha256(data).hexdigest())
+        return self.add_file(read_bytes(path), path.name)
 
     def holds(self, name: str, size: int | None = None) -> bool:
         path = self.path(name)
         return path.is_file() and size in (None, path.stat().st_size)
 
-    def thumbnail(self, name: str) -> Path:
+    def bare(self, name: str) -> bytes:
+        """The file as it may leave the workspace. Release 0.1.0 stored files with their metadata."""
+        return without_metadata(self.path(name).read_bytes())
+
+    def checked(self, name: str) -> bytes:
+        """The stored bytes. Raises BadImage unless they are those that the name is the hash of."""
+        try:
+            data = self.path(name).read_bytes()
+        except FileNotFoundError:
+            raise BadImage(name, "missing") from None
+        if not name.startswith(hashlib.sha256(data).hexdigest()):
+            raise BadImage(name, "damaged")
+        return data
+
+    def thumbnail(self, name: str) -> bytes:
         """A small JPEG, made on first use. Its folder can be deleted at any time."""
         source = self.path(name)
         path = self.folder.with_name("thumbnails") / name[:2] / f"{source.stem}.jpg"
@@ -99,10 +141,17 @@ class ImageStore:
                 image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
                 image.save(buffer := io.BytesIO(), "JPEG", quality=80)
             _write_whole(path, buffer.getvalue())
-        return path
+        return without_metadata(path.read_bytes())  # Pillow carries a JPEG's comment over
+
+    def clear_abandoned(self) -> None:
+        """Remove the half-written files of killed processes."""
+        for staged in self.folder.glob("*/*.part"):
+            with suppress(FileNotFoundError):  # it has just been finished
+                if time.time() - staged.stat().st_mtime > _LONGEST_WRITE_SECONDS:
+                    staged.unlink()
 
     def _write(self, data: bytes, name: str) -> str:
-        if not self.holds(name, len(data)):
+        if not (self.holds(name, len(data)) and self.path(name).read_bytes() == data):  # or it is damaged
             _write_whole(self.path(name), data)
         return name
 

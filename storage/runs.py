@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, func, insert, select, update
 
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Verdict
-from redmark.storage import standing
+from redmark.storage import chores, standing
 from redmark.storage.rows import prediction_row
 from redmark.storage.tables import predictions, reservations, runs, training_images
 from redmark.storage.workspace import Workspace
@@ -139,8 +139,8 @@ def archive_run(workspace: Workspace, name: str, archived: bool) -> None:
     with workspace.write() as connection:
         pk = require_run(connection, name).pk
         connection.execute(update(runs).where(runs.c.pk == pk).values(archived=archived))
-    predicted = select(predictions.c.item_pk).where(predictions.c.run_pk == pk)
-    standing.refresh_all(workspace.database, predicted, standing.refresh_shown)
+        chores.add(connection, "shown")
+    chores.finish(workspace.database)
 
 
 def save_predictions(workspace: Workspace, run_pk: int, verdicts: Mapping[int, Verdict]) -> int:

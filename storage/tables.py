@@ -17,7 +17,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0003"  # the newest migration
+REVISION = "0004"  # the newest migration
 
 
 class _TextWithoutNul(TypeDecorator[str]):
@@ -47,6 +47,12 @@ def _run() -> Column[int]:
 
 
 settings = Table("settings", metadata, Column("name", Text, primary_key=True), _required("value", JSON))
+
+# For a database outside its workspace's folder: the token that the folder has too.
+pairing = Table("pairing", metadata, Column("token", Text, primary_key=True))
+
+# Recomputing that has begun and not ended. See chores.py.
+chores = Table("chores", metadata, Column("id", Text, primary_key=True), _required("kind", Text))
 
 # Which stored picture each imported file became, so that importing it again neither decodes nor duplicates it.
 images = Table(
@@ -207,6 +213,9 @@ leases = Table(
     _required("expires_at", Double),
     Index(None, "annotator"),
 )
+
+# Every item that the queue has ever given to an annotator. Unlike a lease, this does not run out.
+handouts = Table("handouts", metadata, _item(primary_key=True), Column("annotator", Prose, primary_key=True))
 
 drafts = Table(
     "drafts",

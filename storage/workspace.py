@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
-from sqlalchemy import URL, func, insert, select
+from sqlalchemy import func, insert, select
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage import standing, tables
-from redmark.storage.database import Database
+from redmark.storage import chores, pairing, standing, tables
+from redmark.storage.database import DATABASE_FILE, Database, file_url
 from redmark.storage.image_store import ImageStore
 from redmark.storage.settings import Settings, read_settings, write_settings
 
-DATABASE_FILE = "redmark.db"
+CHECKPOINTS = "checkpoints"  # the folder of the models that are trained on the page
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,44 @@ class Counts:
     archived: int
 
 
+class NoWorkspace(RedmarkError):
+    """Its message lacks an ending, since how to make a workspace depends on who asks."""
+
+
 class Workspace:
-    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+    def __init__(self, folder: Path, database_url: str | None = None, *, create: bool = True) -> None:
         self.folder = folder.resolve()
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise RedmarkError(f"{folder} cannot be a workspace: {error.strerror}.") from error
         self.images = ImageStore(self.folder / "images")
-        self.database = Database(database_url or URL.create("sqlite", database=str(self.folder / DATABASE_FILE)))
+        self.database = Database(database_url or file_url(self.folder))
         # Transactions are for storage's own modules. Everything else calls those.
         self.read = self.database.read
         self.write = self.database.write
-        self.database.migrate()
-        self._seed()
+        try:
+            self._open(create=create)
+        except BaseException:
+            self.close()
+            raise
         self.id = self.settings().id
+
+    def _open(self, *, create: bool) -> None:
+        has_own_database = self.database.file == (self.folder / DATABASE_FILE).resolve()
+        if has_own_database:
+            pairing.require_unpaired(self.folder)
+        if not self.database.stored_revision():
+            if not has_own_database:
+                pairing.require_unused(self.folder)
+            if not create:
+                place = self.folder if has_own_database else f"the database {self.database.address}"
+                raise NoWorkspace(f"There is no workspace in {place}")
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise RedmarkError(f"{self.folder} cannot be a workspace: {error.strerror}.") from error
+        self.database.migrate()
+        if not has_own_database:
+            pairing.pair(self.folder, self.database)
+        self._seed()
+        chores.finish(self.database)
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +96,11 @@ class Workspace:
             except ValidationError as error:
                 raise RedmarkError(f"That setting is refused: {describe(error)}.") from error
             write_settings(connection, after)
-        if after.shown_run != before.shown_run:
-            standing.refresh_all(self.database, select(tables.predictions.c.item_pk), standing.refresh_shown)
-        if after.overlap != before.overlap:
-            standing.refresh_all(self.database, select(tables.annotations.c.item_pk), standing.refresh_states)
+            if after.shown_run != before.shown_run:
+                chores.add(connection, "shown")
+            if after.overlap != before.overlap:
+                chores.add(connection, "states")
+        chores.finish(self.database)
         return after
 
     def tallies(self) -> dict[str, int]:

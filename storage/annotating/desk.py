@@ -86,8 +86,11 @@ _DRAFTED = select(drafts.c.item_pk).join(items).where(drafts.c.annotator == _ME,
 _DROP_DRAFTS = delete(drafts).where(*_MY_DRAFTS)
 
 
-def sync(workspace: Workspace, annotator: str, request: Sync) -> SyncReply:
-    """Saves are durable when this returns. Sending the same request again changes nothing."""
+def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool = False) -> SyncReply:
+    """Saves are durable when this returns. Sending the same request again changes nothing.
+
+    `any_item` is for reviewers. Others reach only the items that the queue has given them.
+    """
     desk = queue.Desk(annotator, request.desk)
     among = None
     if queue.is_filtered(request.view) and not request.closing:
@@ -96,9 +99,14 @@ def sync(workspace: Workspace, annotator: str, request: Sync) -> SyncReply:
 
     with workspace.write() as connection:
         settings = read_settings(connection)
-        saved, refused = _store_saves(connection, annotator, request.saves, settings)
-        _store_drafts(connection, annotator, dict.fromkeys(saved.values()) | request.drafts)
-        held = request.held
+        saves, refused = _parse_saves(request.saves)
+        named = [*(save.item for save in saves), *request.drafts, *request.held]
+        theirs = set(named) if any_item else queue.handed_to(connection, annotator, named)
+        refused |= {save.id: "This item was not handed to you." for save in saves if save.item not in theirs}
+        saved = _store_saves(connection, annotator, [save for save in saves if save.item in theirs], settings, refused)
+        drafted = {pk: draft for pk, draft in request.drafts.items() if pk in theirs}
+        _store_drafts(connection, annotator, dict.fromkeys(saved.values()) | drafted)
+        held = [pk for pk in request.held if pk in theirs]
         if request.opening:  # unfinished work comes back first, even where its lease does not
             held = list(dict.fromkeys([*held, *connection.scalars(_DRAFTED, {"me": annotator})]))[: queue.MAX_HELD]
         if request.closing:
@@ -119,25 +127,35 @@ def sync(workspace: Workspace, annotator: str, request: Sync) -> SyncReply:
         )
 
 
-def _store_saves(
-    connection: Connection, annotator: str, saves: list[dict[str, Any]], settings: Settings
-) -> tuple[dict[str, int], dict[str, str]]:
-    """The item of each save that was stored, and the cause for each that was not."""
-    saved = {}
+def _parse_saves(sent: list[dict[str, Any]]) -> tuple[list[Save], dict[str, str]]:
+    """The saves that are well formed, and the cause for each that is not."""
+    saves = []
     refused = {}
-    for raw in saves:
+    for raw in sent:
         try:
-            save = Save.model_validate(raw)
+            saves.append(Save.model_validate(raw))
+        except ValidationError as error:
+            refused[str(raw.get("id"))] = describe(error)
+    return saves, refused
+
+
+def _store_saves(
+    connection: Connection, annotator: str, saves: list[Save], settings: Settings, refused: dict[str, str]
+) -> dict[str, int]:
+    """Returns the item of each save that was stored, and adds the others to `refused`."""
+    saved = {}
+    for save in saves:
+        try:
             item = read_item(connection, save.item)
             blind = save.shown_run is None and settings.is_blind(item.shuffle)
             revision = Annotation.model_validate(vars(save) | {"annotator": annotator, "blind": blind})
             annotations.append(connection, item, revision, settings, save.id)
             saved[save.id] = save.item
         except (ValidationError, RedmarkError) as error:
-            refused[str(raw.get("id"))] = describe(error)
+            refused[save.id] = describe(error)
     if saved:
         queue.finish(connection, annotator, list(saved.values()))
-    return saved, refused
+    return saved
 
 
 def _store_drafts(connection: Connection, annotator: str, changes: dict[int, Draft | None]) -> None:
@@ -172,9 +190,10 @@ def _cards(connection: Connection, pks: Sequence[int], annotator: str, settings:
     return [card(item) for item in read_items(connection, pks)]
 
 
-def read_cards(workspace: Workspace, annotator: str, pks: Sequence[int]) -> list[Card]:
+def read_cards(workspace: Workspace, annotator: str, pks: Sequence[int], *, any_item: bool = False) -> list[Card]:
     with workspace.read() as connection:
-        return _cards(connection, pks, annotator, read_settings(connection))
+        theirs = set(pks) if any_item else queue.handed_to(connection, annotator, pks)
+        return _cards(connection, [pk for pk in pks if pk in theirs], annotator, read_settings(connection))
 
 
 def recent_work(workspace: Workspace, annotator: str, limit: int = 200) -> list[PastWork]:

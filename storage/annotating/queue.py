@@ -24,11 +24,12 @@ from sqlalchemy import (
 
 from redmark.storage.selection import matching
 from redmark.storage.settings import BLIND_DRAWS, Settings
-from redmark.storage.tables import annotations, items, leases, predictions, users
+from redmark.storage.tables import annotations, handouts, items, leases, predictions, users
 
 Order = Literal["import", "random", "uncertain"]
 _Pool = Literal["open", "any", "gold"]  # items that need answers, finished ones too, or those that test annotators
 MAX_HELD = 16  # items one desk may hold
+PREDICTED_AHEAD = 200  # items; each prediction may be a paid call
 _SHORTLIST = 200
 _MAX_LEFT_FOR_OTHERS = 64
 
@@ -82,6 +83,15 @@ _MY_LEASES = select(leases).where(leases.c.annotator == _ME)
 _ACCOUNTS = select(func.count()).select_from(users)
 _DROP = delete(leases).where(leases.c.annotator == _ME, leases.c.item_pk.in_(_PKS))
 _TAKE = insert(leases)
+_HANDED = select(handouts.c.item_pk).where(handouts.c.annotator == _ME, handouts.c.item_pk.in_(_PKS))
+_HANDED_OR_ANSWERED = _HANDED.union(
+    select(annotations.c.item_pk).where(annotations.c.annotator + "" == _ME, annotations.c.item_pk.in_(_PKS))
+)
+_PK = bindparam("pk", type_=items.c.pk.type)
+_NOTE_HANDOUT = insert(handouts).from_select(
+    ["item_pk", "annotator"],
+    select(_PK, _ME).where(~exists().where(handouts.c.item_pk == _PK, handouts.c.annotator == _ME)),
+)
 _RENEW = (
     update(leases)
     .where(leases.c.annotator == _ME, leases.c.item_pk.in_(_PKS))
@@ -225,6 +235,7 @@ class _Handout:
             self._drop([pk for pk in new if pk in self.live])  # from this person's other desks
             lease = {"annotator": me, "desk": self.desk.id, "expires_at": until, "waiting": True}
             self.connection.execute(_TAKE, [lease | {"item_pk": pk} for pk in new])
+            self.connection.execute(_NOTE_HANDOUT, [{"me": me, "pk": pk} for pk in new])
         self.connection.execute(_RENEW, {"me": me, "pks": self.holding, "until": until, "on_display": self.holding[0]})
 
     def _find(self, pool: _Pool, count: int, among: Sequence[int] | None) -> list[int]:
@@ -239,6 +250,11 @@ class _Handout:
     def _drop(self, pks: Sequence[int]) -> None:
         if pks:
             self.connection.execute(_DROP, self.values | {"pks": pks})
+
+
+def handed_to(connection: Connection, annotator: str, pks: Sequence[int]) -> set[int]:
+    """Those of these items that the annotator was ever given, or has answered."""
+    return set(connection.scalars(_HANDED_OR_ANSWERED, {"me": annotator, "pks": pks}))
 
 
 def finish(connection: Connection, annotator: str, pks: Sequence[int]) -> None:
@@ -258,8 +274,5 @@ def awaiting_prediction(connection: Connection, order: Order, limit: int, but: S
     pks = list(dict.fromkeys(connection.scalars(on_desks)))
     if pks:
         return pks
-    if order == "uncertain":  # this order needs every item predicted; a certainty above 1 marks those that are not
-        unranked = unpredicted.where(items.c.state == "open", items.c.certainty > 1)
-        return list(connection.scalars(unranked.order_by(*_ORDERS[order])))
-    ahead = select(items.c.pk).where(items.c.state == "open").order_by(*_ORDERS[order]).limit(_SHORTLIST)
+    ahead = select(items.c.pk).where(items.c.state == "open").order_by(*_ORDERS[order]).limit(PREDICTED_AHEAD)
     return list(connection.scalars(unpredicted.where(items.c.pk.in_(ahead)).order_by(*_ORDERS[order])))

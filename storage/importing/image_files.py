@@ -42,6 +42,9 @@ class ImageFiles:
             ).first()
         if row and self.workspace.images.holds(row.name):
             return StoredImage(*row)
+        if row and row.name.startswith(sha256):
+            self.workspace.images.put_back(row.name, data)
+            return StoredImage(*row)
         stored = self.workspace.images.add_file(data, filename, sha256)
         self._new[sha256] = stored
         return stored

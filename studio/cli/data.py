@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from redmark.models.errors import RedmarkError
 from redmark.studio.cli import shared, verifier_options
 from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
 
@@ -48,7 +47,7 @@ def import_(
         if preview:
             shown = importing.preview(source)
         else:
-            with open_workspace(workspace) as opened:
+            with open_workspace(workspace, create=True) as opened:
                 report = importing.import_source(opened, source, progress, run=run)
     if preview:
         lines = ["  ".join(f"{name}: {value!r}" for name, value in vars(row).items()) for row in shown.rows]
@@ -102,89 +101,3 @@ def export(
         )
     result = manifest.model_dump(exclude_none=True) | {"out": str(out)}
     say(result, f"{exporting.describe_export(manifest)} They are in {out}.", as_json)
-
-
-@commands.command()
-def status(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
-    """Count the items, annotations and runs."""
-    with open_workspace(workspace) as opened:
-        counts = opened.status()
-    lines = [
-        f"{counts.items:,} items, {counts.annotated:,} annotated, {counts.annotations:,} "
-        f"annotations, {counts.open:,} in the queue."
-    ]
-    lines += [f"Run {name}: {count:,} predictions." for name, count in counts.runs.items()]
-    say(counts, "\n".join(lines), as_json)
-
-
-@commands.command()
-def backup(
-    destination: Annotated[Path | None, typer.Argument(metavar="DIR", help="A new folder for the backup.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The same, as an option.")] = None,
-    workspace: Folder = DEFAULT_WORKSPACE,
-    as_json: AsJson = False,
-) -> None:
-    """Copy the workspace, even while people work in it."""
-    from redmark.storage import upkeep
-
-    target = destination or out
-    if not target:
-        raise RedmarkError("Name a new folder for the backup.")
-    with open_workspace(workspace) as opened, watched() as progress:
-        result = upkeep.back_up(opened, target, progress)
-    text = f"Backed up {result.items:,} items and {result.annotations:,} annotations to {target}."
-    if result.missing_images:
-        text += f" {len(result.missing_images):,} images were missing: run redmark check."
-    say(result, text, as_json)
-    raise typer.Exit(1 if result.missing_images else 0)
-
-
-@commands.command()
-def restore(
-    source: Annotated[Path, typer.Argument(metavar="BACKUP")],
-    workspace: Folder = DEFAULT_WORKSPACE,
-    as_json: AsJson = False,
-) -> None:
-    """Fill an empty workspace from a backup."""
-    from redmark.storage import upkeep
-
-    with open_workspace(workspace) as opened, watched() as progress:
-        result = upkeep.restore(source, opened, progress)
-    say(result, f"Restored {result.items:,} items and {result.annotations:,} annotations.", as_json)
-
-
-@commands.command()
-def check(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
-    """Look for missing or damaged images, and check the database."""
-    from redmark.storage import upkeep
-
-    with open_workspace(workspace) as opened, watched() as progress:
-        result = upkeep.check(opened, progress)
-    if result.problems:
-        text = "\n".join([*result.problems, "Importing an image's source again puts it back."])
-    else:
-        text = f"All {result.images:,} images and the database are sound."
-    say(result, text, as_json)
-    raise typer.Exit(0 if result.ok else 1)
-
-
-@commands.command()
-def archive(
-    ids: Annotated[list[str] | None, typer.Argument(help="Item ids.")] = None,
-    search: Annotated[str, typer.Option(help="Items that match: words, key=value or #tag.")] = "",
-    run: Annotated[str | None, typer.Option(metavar="NAME", help="A run, in place of items.")] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
-    workspace: Folder = DEFAULT_WORKSPACE,
-    as_json: AsJson = False,
-) -> None:
-    """Put items or a run out of the way, without deleting anything."""
-    from redmark.storage import runs, upkeep
-
-    verb = "Brought back" if undo else "Archived"
-    with open_workspace(workspace) as opened:
-        if run:
-            runs.archive_run(opened, run, not undo)
-            say({"run": run, "archived": not undo}, f'{verb} the run "{run}".', as_json)
-        else:
-            count = upkeep.archive_items(opened, ids or [], search, archived=not undo)
-            say({"items": count, "archived": not undo}, f"{verb} {count:,} items.", as_json)

@@ -1,6 +1,5 @@
 """`redmark refine`."""
 
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +38,7 @@ def refine(
     """Verify, crop, regenerate and paste back, until an image passes."""
     from redmark.models.refine.trace import LoopSettings
     from redmark.storage.image_store import ImageStore
+    from redmark.storage.scratch import Scratch
     from redmark.studio.runtime.model_host import ModelHost
     from redmark.studio.runtime.rendering import render
     from redmark.studio.workflows import bulk_refining, refining, workspaces
@@ -56,8 +56,8 @@ def refine(
     if run or referee:
         raise RedmarkError("--run and --referee are for a workspace's items, so they go without an image or --prompt.")
 
-    with tempfile.TemporaryDirectory(prefix="redmark-") as scratch, shared.watched() as progress:
-        images = ImageStore(Path(scratch))
+    with Scratch() as scratch, shared.watched() as progress:
+        images = ImageStore(scratch)
         trace = refining.trace_for_image(images.add_path(image) if image else None, prompt or "", settings)
         if box:
             if fix is None:

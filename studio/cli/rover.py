@@ -27,7 +27,7 @@ def import_(
     from redmark.studio.workflows import importing
     from redmark.studio.workflows.rover import running
 
-    with open_workspace(workspace) as opened, watched() as progress:
+    with open_workspace(workspace, create=True) as opened, watched() as progress:
         if path == "examples" and not Path(path).exists():
             summary = running.import_examples(opened, progress)
             return say({"summary": summary}, summary, as_json)

@@ -40,7 +40,7 @@ def serve(
 
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # an idle model thread must not spin while people wait
     demo = demo or runs_as_demo(workspace)
-    access = Access(None if demo else shared.open_workspace(workspace), host, share=share)
+    access = Access(None if demo else shared.open_workspace(workspace, create=True), host, share=share)
 
     if on_zero_gpu():
         from redmark.studio.web.zero_gpu import ZeroGpu

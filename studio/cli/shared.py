@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 
 if TYPE_CHECKING:
@@ -31,10 +32,15 @@ GeneratorSpec = Annotated[
 ]
 
 
-def open_workspace(folder: Path) -> "Workspace":
+def open_workspace(folder: Path, *, create: bool = False) -> "Workspace":
+    """Only commands that can be the first in a workspace `create` it, so a mistyped name is never an empty one."""
+    from redmark.storage.workspace import NoWorkspace
     from redmark.studio.workflows import workspaces
 
-    return workspaces.open_workspace(folder)
+    try:
+        return workspaces.open_workspace(folder, create=create)
+    except NoWorkspace as error:
+        raise RedmarkError(f"{error}: check -w, or start one with redmark import.") from None
 
 
 def say(result: object, text: str, as_json: bool) -> None:

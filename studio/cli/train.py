@@ -40,7 +40,7 @@ def synth(
     from redmark.studio.workflows.synthesis import synthesise
 
     host = ModelHost(None, generator, options)
-    with shared.open_workspace(workspace) as opened, shared.watched() as progress:
+    with shared.open_workspace(workspace, create=True) as opened, shared.watched() as progress:
         report = synthesise(opened, host, method, count, seed, progress, side=size, for_review=review)
     shared.say(report, report.summary(), as_json)
 

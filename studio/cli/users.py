@@ -35,7 +35,7 @@ def add(
     """Make an account."""
     from redmark.storage import accounts
 
-    with open_workspace(workspace) as opened:
+    with open_workspace(workspace, create=True) as opened:
         if role is None:
             role = "annotator" if accounts.list_users(opened) else "admin"
         chosen = accounts.Role(role)

@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError, Stopped, describe
 from redmark.models.progress import Progress
+from redmark.storage.scratch import Scratch
 from redmark.storage.workspace import Workspace
 
 _PARKED_SECONDS = 15  # then its page has gone, and it starts by itself
@@ -49,7 +49,7 @@ class Job:
     error: str = ""
     data: object = None  # for the page to draw
     file: Path | None = None  # for the page to offer
-    _scratch: TemporaryDirectory[str] | None = None
+    _scratch: Scratch | None = None
     _taken: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self) -> None:
@@ -76,8 +76,8 @@ class Job:
     @property
     def folder(self) -> Path:
         """Goes when the next job of this name replaces this one."""
-        self._scratch = self._scratch or TemporaryDirectory(prefix="redmark-")
-        return Path(self._scratch.name)
+        self._scratch = self._scratch or Scratch()
+        return self._scratch.path
 
     def view(self) -> JobView:
         progress = self.progress

@@ -1,9 +1,7 @@
 """Who a request comes from, and which workspace is theirs."""
 
 import ipaddress
-import threading
 import time
-from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from redmark.models.errors import RedmarkError
@@ -12,12 +10,11 @@ from redmark.storage.accounts import Role
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.jobs import JobKey
 from redmark.studio.web.demo import DemoWorkspaces, require_export_room, require_room
+from redmark.studio.web.file_owners import FileOwners
 
 LOCAL_NAME = "local"
 _FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed
-_TRIES = 10  # wrong passwords for one name from one address
-_TRIES_SECONDS = 60  # within this long
-_MOST_REMEMBERED = 10_000  # tokens, or failed logins, so that neither can fill the memory
+_MOST_REMEMBERED = 10_000  # tokens, so that they cannot fill the memory
 
 
 class Forbidden(RedmarkError):
@@ -31,6 +28,11 @@ class Visitor:
     workspace: Workspace
     demo: bool = False
     logged_in: bool = False
+
+    @property
+    def key(self) -> str:
+        """Tells this person from everybody else on the server, though a demo's visitors all have one name."""
+        return f"{self.workspace.id}:{self.name}"
 
     def own_job(self, name: str) -> JobKey:
         """Nobody else sees it."""
@@ -76,9 +78,7 @@ class Access:
             )
         self.demo = None if workspace else DemoWorkspaces()
         self._known: dict[str, tuple[float, Visitor | None]] = {}  # by token: when it was checked, and whose it is
-        # By name and address: the times of the latest wrong passwords.
-        self._failures: defaultdict[tuple[str, str], deque[float]] = defaultdict(lambda: deque(maxlen=_TRIES))
-        self._hashing = threading.Semaphore(2)  # each check takes 64 MB
+        self.files = FileOwners()
 
     def cached(self, token: str) -> Visitor | None:
         """The visitor, if this token was checked a moment ago. It never blocks, so the event loop can call it."""
@@ -101,19 +101,6 @@ class Access:
             self._known.clear()
         self._known[token] = (time.monotonic(), visitor)
         return visitor
-
-    def log_in(self, name: str, password: str, address: str) -> str:
-        if len(self._failures) > _MOST_REMEMBERED:
-            self._failures.clear()
-        with self._hashing:
-            failures = self._failures[name[:64], address]
-            if len(failures) == _TRIES and time.monotonic() - failures[0] < _TRIES_SECONDS:
-                raise Forbidden("Too many wrong tries. Wait a minute.")
-            token = accounts.log_in(self.workspace, name, password) if self.workspace else None
-            if token:
-                return token
-            failures.append(time.monotonic())
-        raise Forbidden("The name or the password is wrong.")
 
     def log_out(self, token: str) -> None:
         if self.workspace:

@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from redmark.models.errors import RedmarkError
 from redmark.storage import library
-from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.storage.database import DATABASE_FILE
+from redmark.storage.scratch import Scratch
+from redmark.storage.workspace import Workspace
 from redmark.studio.workflows.importing import import_examples
 
 IDLE_SECONDS = 3600
@@ -42,8 +44,8 @@ class _Charge(NamedTuple):
 
 class DemoWorkspaces:
     def __init__(self) -> None:
-        self._root = tempfile.TemporaryDirectory(prefix="redmark-demo-", ignore_cleanup_errors=True)
-        self._seed = Path(self._root.name, "seed")
+        self._root = Scratch()
+        self._seed = self._root.path / "seed"
         with Workspace(self._seed) as seed:
             import_examples(seed)
         self._visits: dict[str, _Visit] = {}  # by token
@@ -66,7 +68,7 @@ class DemoWorkspaces:
             self._expire(IDLE_SECONDS if len(self._visits) < MAX_VISITORS else _CROWDED_IDLE_SECONDS)
             if len(self._visits) >= MAX_VISITORS:
                 raise RedmarkError("The demo is full. Try again in a few minutes.")
-            folder = Path(tempfile.mkdtemp(dir=self._root.name))
+            folder = Path(tempfile.mkdtemp(dir=self._root.path))
             shutil.copytree(self._seed / "images", folder / "images", copy_function=os.link)
             shutil.copyfile(self._seed / DATABASE_FILE, folder / DATABASE_FILE)
             token = secrets.token_urlsafe(32)
@@ -100,7 +102,7 @@ class DemoWorkspaces:
     def close(self) -> None:
         with self._lock:
             self._expire(idle_seconds=-1)  # everybody
-        self._root.cleanup()
+        self._root.close()
 
 
 def room_left(workspace: Workspace) -> int:

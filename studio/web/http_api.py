@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
 from redmark.models.errors import RedmarkError
+from redmark.models.pictures import Picture
 from redmark.models.refine.trace import LoopSettings
 from redmark.models.verdict import MAX_TEXT
 from redmark.storage import loops
@@ -61,9 +62,8 @@ class _Calls:
     def verify(self, visitor: Visitor, image: str | None, prompt: str) -> JsonValue:
         if not (image and prompt.strip()):
             raise RedmarkError("Give an image and its prompt.")
-        visitor.require_room()
         workspace = visitor.workspace
-        picture = workspace.images.picture(workspace.images.add_path(Path(image)).name)
+        picture = Picture.from_file(Path(image), workspace.images.max_pixels)
 
         def work(job: Job, host: ModelHost) -> object:
             return verifying.verify_one(ModelChoice.of(workspace, host), picture, prompt, job.progress)

@@ -22,7 +22,7 @@ def document(workspace: Workspace, result: Evaluation) -> str:
 
     def picture(name: str) -> str:
         try:
-            return f"data:image/jpeg;base64,{base64.b64encode(workspace.images.thumbnail(name).read_bytes()).decode()}"
+            return f"data:image/jpeg;base64,{base64.b64encode(workspace.images.thumbnail(name)).decode()}"
         except RedmarkError:  # a missing picture should not cost the whole report
             return ""
 

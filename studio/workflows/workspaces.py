@@ -4,26 +4,20 @@ import os
 from pathlib import Path
 
 from redmark.models.verdict import DEFAULT_LABELS, Labels
-from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.storage.scratch import clear_abandoned
+from redmark.storage.workspace import NoWorkspace, Workspace
 
 
-def _database_url(given: str | None) -> str | None:
-    return given or os.environ.get("REDMARK_DATABASE_URL")
-
-
-def open_workspace(folder: Path, database_url: str | None = None) -> Workspace:
-    """It is made if it is not there."""
-    return Workspace(folder.expanduser(), _database_url(database_url))
-
-
-def is_workspace(folder: Path, database_url: str | None = None) -> bool:
-    folder = folder.expanduser()
-    return folder.is_dir() if _database_url(database_url) else (folder / DATABASE_FILE).is_file()
+def open_workspace(folder: Path, database_url: str | None = None, *, create: bool = False) -> Workspace:
+    """Raises NoWorkspace where there is none, unless it may `create` one."""
+    clear_abandoned()
+    return Workspace(folder.expanduser(), database_url or os.environ.get("REDMARK_DATABASE_URL"), create=create)
 
 
 def labels_in(folder: Path) -> Labels:
     """For a job that needs no workspace, and should not make one."""
-    if not is_workspace(folder):
+    try:
+        with open_workspace(folder) as workspace:
+            return workspace.settings().labels
+    except NoWorkspace:
         return DEFAULT_LABELS
-    with open_workspace(folder) as workspace:
-        return workspace.settings().labels

@@ -100,6 +100,7 @@ def test_a_retried_save_lands_once_and_a_bad_one_fails_alone(ws):
         {"id": "no-item", "item": 99, "answer": True},
         {"id": "no-verdict", "item": 3},
     ]
+    Annotator(ws, "ann", depth=3).sync()
     for _ in range(2):
         reply = Annotator(ws, "ann").sync(saves=saves)
         assert reply["saved"] == ["good"]

@@ -11,9 +11,9 @@ from alembic.config import Config
 from sqlalchemy import URL, MetaData, insert, select
 
 from redmark.models.progress import Progress
-from redmark.storage import accounts, loops, upkeep
-from redmark.storage.database import MIGRATIONS, Database
-from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.storage import accounts, backups, integrity, loops
+from redmark.storage.database import DATABASE_FILE, MIGRATIONS, Database
+from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting, refining
 from redmark.studio.workflows.choice import ModelChoice
 from tests.support.data import Annotator, load, read_lines, records
@@ -141,8 +141,8 @@ def test_its_export_imports_whole(release, any_workspace):
 
 def test_it_restores_as_a_backup_and_stays_as_it_was(release, any_workspace):
     before = tree(release / "workspace")
-    upkeep.restore(release / "workspace", any_workspace, Progress())
+    backups.restore(release / "workspace", any_workspace, Progress())
     assert tree(release / "workspace") == before
-    assert upkeep.check(any_workspace, Progress()).ok
+    assert integrity.check(any_workspace, Progress()).ok
     with Workspace(release / "workspace") as original:
-        assert dump(any_workspace.database) == dump(original.database)
+        assert dump(any_workspace.database) | {"pairing": []} == dump(original.database)

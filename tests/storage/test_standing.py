@@ -2,7 +2,7 @@ import random
 
 from sqlalchemy import select
 
-from redmark.storage import runs, standing, tables, upkeep
+from redmark.storage import archiving, runs, standing, tables
 from redmark.storage.annotating import review
 from redmark.storage.selection import Matching
 from tests.support.data import fill, items, predicted, said
@@ -27,7 +27,7 @@ def test_the_quick_refreshes_leave_what_a_full_one_would(any_workspace):
     fill(workspace, rows)
     every = select(tables.items.c.pk)
     review.send_to_queue(workspace, Matching(keys=[item.pk for item in items(workspace).values() if item.pk % 5 == 0]))
-    upkeep.archive_items(workspace, [f"i{index}" for index in range(0, 120, 7)], "", archived=True)
+    archiving.archive_items(workspace, [f"i{index}" for index in range(0, 120, 7)], "", archived=True)
     for change in (
         lambda: workspace.configure(overlap=3),
         lambda: workspace.configure(overlap=2),

@@ -13,8 +13,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from redmark.models.progress import Progress
-from redmark.storage import accounts, tables, upkeep
-from redmark.storage.workspace import DATABASE_FILE, Workspace
+from redmark.storage import accounts, backups, integrity, tables
+from redmark.storage.database import DATABASE_FILE
+from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
@@ -78,7 +79,7 @@ def test_an_interrupted_import_loses_nothing_and_can_be_finished(workspace, tmp_
     assert fault == "kill" or errors.startswith("The database cannot be used")
     status = workspace.status()
     assert 1 <= status.items == status.annotations < 8001
-    assert upkeep.check(workspace, Progress()).ok
+    assert integrity.check(workspace, Progress()).ok
     load(workspace, path)
     assert workspace.status().annotations == 8001
     assert records(workspace)["mine"].annotations
@@ -93,11 +94,11 @@ def test_an_import_four_annotators_an_export_and_a_backup_at_once(any_workspace,
     with ThreadPoolExecutor(7) as pool:
         jobs = [pool.submit(load, ws, path), pool.submit(exporting.export, ws, "sft", tmp_path / "sft", Progress())]
         jobs += [pool.submit(lambda one: [one.answer() for _ in range(20)], Annotator(ws, f"a{i}")) for i in range(4)]
-        backed_up = upkeep.back_up(ws, tmp_path / "backup", Progress())
+        backed_up = backups.back_up(ws, tmp_path / "backup", Progress())
         assert all(job.result() for job in jobs)
     assert (ws.status().items, ws.status().annotations) == (2101, 81)
     with Workspace(tmp_path / "backup") as copy:
-        assert upkeep.check(copy, Progress()).ok
+        assert integrity.check(copy, Progress()).ok
         assert copy.tallies()["done"] == backed_up.annotations >= 1
         assert accounts.log_in(copy, "ann", "long enough")
 
@@ -106,16 +107,16 @@ def test_a_backup_restores_into_either_database(any_workspace, tmp_path):
     with Workspace(tmp_path / "old") as old:
         fill(old, [{"annotations": [said(False, box(1, 1, 9, 9))], "predictions": [predicted(True)]}, {}])
         old.configure(overlap=3)
-        upkeep.back_up(old, tmp_path / "backup", Progress())
+        backups.back_up(old, tmp_path / "backup", Progress())
         expected = records(old)
     shutil.rmtree(tmp_path / "old")
-    upkeep.restore(tmp_path / "backup", any_workspace, Progress())
+    backups.restore(tmp_path / "backup", any_workspace, Progress())
     assert records(any_workspace) == expected
     assert any_workspace.settings().overlap == 3
     assert Annotator(any_workspace, "bob").answer() == 1
-    assert upkeep.check(any_workspace, Progress()).ok
+    assert integrity.check(any_workspace, Progress()).ok
     with pytest.raises(Exception, match="not empty"):
-        upkeep.restore(tmp_path / "backup", any_workspace, Progress())
+        backups.restore(tmp_path / "backup", any_workspace, Progress())
 
 
 def test_check_finds_missing_and_damaged_images_and_an_import_mends_them(workspace, redmark, tmp_path):

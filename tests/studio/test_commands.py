@@ -74,10 +74,10 @@ def test_refine_with_a_box_and_real_models(redmark, real_models, tmp_path):
         (["export", "--format", "sft", "--out", "o"], "workspace is empty"),
         (["export", "--format", "sft", "--out", "o", "--val", "10"], "below 1"),
         (["verify", "--run", "r"], "no items"),
-        (["status", "-w", "notes.pdf"], "cannot be a workspace"),
+        (["import", COFFEE, "-w", "notes.pdf"], "cannot be a workspace"),
     ],
 )
-def test_bad_input_gets_one_sentence(redmark, tmp_path, arguments, cause):
+def test_bad_input_gets_one_sentence(workspace, redmark, tmp_path, arguments, cause):
     (tmp_path / "notes.pdf").write_text("%PDF")
     result = redmark(*arguments, "--json", code=1)
     assert cause in result.err

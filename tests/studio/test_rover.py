@@ -11,7 +11,7 @@ from redmark.models.progress import Progress
 from redmark.models.rover.judging import read_grade
 from redmark.models.rover.summary import agreement
 from redmark.models.rover.tasks import final_answer
-from redmark.storage import upkeep
+from redmark.storage import backups
 from redmark.storage.rover import store
 from redmark.studio.workflows.rover import running
 from tests.support import tiny_pipelines, tiny_vlms
@@ -176,7 +176,7 @@ def test_imported_outputs_are_judged_resumably_and_sent_on(tasks, workspace, red
     assert len(redmark("rover", "send", "--run", "bagel", "--json").json["items"]) == 3
     card = Annotator(workspace, "ann").card
     assert (card["prompt"], len(card["references"])) == ("do science_temporal", 1)
-    assert upkeep.back_up(workspace, tmp_path / "copy", Progress()).images == 8
+    assert backups.back_up(workspace, tmp_path / "copy", Progress()).images == 8
 
 
 def test_every_mode(tasks, workspace, mock_server):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 
 from redmark.models.verdict import Labels
 from redmark.storage.accounts import Role
@@ -10,6 +10,7 @@ from redmark.studio.runtime.model_host import HostStatus
 from redmark.studio.web.routes.routing import Call, Routes
 
 routes = Routes()
+_MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "webp": "image/webp"}
 _FOREVER = {"cache-control": "private, max-age=31536000, immutable"}  # a name is its content's hash
 
 
@@ -47,9 +48,11 @@ def models(call: Call) -> HostStatus:
 @routes.on("GET", "/images/{name}", Role.ANNOTATOR)
 def image(call: Call, name: str) -> Response:
     images = call.visitor.workspace.images
-    return FileResponse(images.path(name), headers=_FOREVER) if images.holds(name) else Response(status_code=404)
+    if not images.holds(name):
+        return Response(status_code=404)
+    return Response(images.bare(name), headers=_FOREVER, media_type=_MEDIA_TYPES[name.partition(".")[2]])
 
 
 @routes.on("GET", "/thumbnails/{name}", Role.REVIEWER)
 def thumbnail(call: Call, name: str) -> Response:
-    return FileResponse(call.visitor.workspace.images.thumbnail(name), headers=_FOREVER)
+    return Response(call.visitor.workspace.images.thumbnail(name), headers=_FOREVER, media_type="image/jpeg")

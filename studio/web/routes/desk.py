@@ -21,18 +21,19 @@ routes = Routes()
 def sync(call: Call, owner: str, request: desk.Sync) -> desk.SyncReply:
     """`owner` says whose work the page believes it holds, in case the login or the workspace has changed."""
     visitor = call.visitor
-    if owner != f"{visitor.workspace.id}:{visitor.name}":
+    if owner != visitor.key:
         raise Forbidden(
             "This page belongs to another login or workspace: reload it. Its unsaved "
             "work is kept for when that is back."
         )
     if request.view.finished:
         visitor.require(Role.REVIEWER)
-    if not visitor.role.includes(Role.REVIEWER):  # `meta` and tags can hold the answer, so they are only words here
+    is_reviewer = visitor.role.includes(Role.REVIEWER)
+    if not is_reviewer:  # `meta` and tags can hold the answer, so they are only words here
         request.view = request.view.model_copy(update={"search": re.sub(r"[=#]", " ", request.view.search)})
     if request.saves or request.drafts:
         visitor.require_room()
-    reply = desk.sync(visitor.workspace, visitor.name, request)
+    reply = desk.sync(visitor.workspace, visitor.name, request, any_item=is_reviewer)
     if reply.holding:
         call.studio.prefill.want(visitor.workspace, request.view.order)
     return reply
@@ -40,7 +41,8 @@ def sync(call: Call, owner: str, request: desk.Sync) -> desk.SyncReply:
 
 @routes.on("POST", "/desk/cards", Role.ANNOTATOR)
 def cards(call: Call, items: Annotated[list[ItemKey], Field(max_length=32)]) -> list[desk.Card]:
-    return desk.read_cards(call.visitor.workspace, call.visitor.name, items)
+    visitor = call.visitor
+    return desk.read_cards(visitor.workspace, visitor.name, items, any_item=visitor.role.includes(Role.REVIEWER))
 
 
 @routes.on("GET", "/desk/history", Role.ANNOTATOR)

@@ -1,6 +1,7 @@
 """The Data tab."""
 
 import tempfile
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import gradio as gr
 from redmark.models.errors import RedmarkError
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.conventions import CONVENTIONS
-from redmark.storage import upkeep
+from redmark.storage import archiving, backups, integrity
 from redmark.storage.accounts import Role
 from redmark.storage.exporting.exporter import FORMATS
 from redmark.storage.importing.reading import ReadOptions
@@ -173,6 +174,26 @@ def _export_column(studio: Studio) -> None:
     then_watch(on(button.click, Role.ADMIN, start, [name, model, convention, val, search, run]), "export")
 
 
+def _backup(studio: Studio) -> None:
+    with gr.Accordion("Back up", open=False, visible=not studio.access.demo):
+        gr.Markdown("A zip of the whole workspace, with its accounts, which `redmark restore` takes.")
+        with_models = gr.Checkbox(True, label="Include the trained models")
+        button = gr.Button("Download a backup")
+        Widget("lib/job", {"name": "backup", "download": True})
+
+    def back_up(visitor: Visitor, has_models: bool) -> None:
+        def work(job: Job) -> None:
+            folder = job.folder / f"redmark-backup-{date.today()}"
+            copied = backups.back_up(visitor.workspace, folder, job.progress, with_models=has_models)
+            job.file = exporting.zipped(folder, job.progress)
+            job.summary = copied.summary("Backed up")
+            job.details = copied.problems[:200]
+
+        studio.start_job(visitor, visitor.team_job("backup"), work)
+
+    then_watch(on(button.click, Role.ADMIN, back_up, [with_models], in_demo=False), "backup")
+
+
 def _upkeep(studio: Studio, counts: Any) -> None:
     with gr.Accordion("Archive and check", open=False):
         search = gr.Textbox(label="Items", placeholder="An id, words of the prompt, key=value or #tag")
@@ -184,7 +205,7 @@ def _upkeep(studio: Studio, counts: Any) -> None:
 
     def archive_on_click(button: Any, *, archived: bool) -> None:
         def archive(visitor: Visitor, words: str) -> str:
-            count = upkeep.archive_items(visitor.workspace, [], words, archived=archived)
+            count = archiving.archive_items(visitor.workspace, [], words, archived=archived)
             notify(f"{'Archived' if archived else 'Brought back'} {count:,} items.")
             return summary(visitor)
 
@@ -192,7 +213,7 @@ def _upkeep(studio: Studio, counts: Any) -> None:
 
     def check(visitor: Visitor) -> None:
         def work(job: Job) -> None:
-            result = upkeep.check(visitor.workspace, job.progress)
+            result = integrity.check(visitor.workspace, job.progress)
             job.summary = f"Checked {result.images:,} images, and found {len(result.problems):,} problems."
             job.details = result.problems[:200]
 
@@ -210,6 +231,7 @@ def build(studio: Studio, tab: Any) -> None:
             watcher = _import_column(studio)
         with gr.Column():
             _export_column(studio)
+            _backup(studio)
             _upkeep(studio, counts)
     for trigger in (tab.select, watcher.change):
         on(trigger, Role.ADMIN, summary, outputs=[counts])

@@ -3,7 +3,7 @@
 import html
 import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gradio as gr
@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.accounts import Role
 from redmark.studio.runtime.rendering import render
-from redmark.studio.web.access import Visitor
+from redmark.studio.web.access import Forbidden, Visitor
+from redmark.studio.web.file_owners import FileOwners
 
 
 class Widget(gr.HTML):  # type: ignore[misc]
@@ -45,9 +46,14 @@ def on(
 
     def guarded(request: gr.Request, *values: Any) -> Any:
         visitor: Visitor = request.request.scope["visitor"]
+        owners: FileOwners = request.request.scope["file_owners"]
         try:
             visitor.require(role, in_demo=in_demo)
-            return handle(visitor, *_with_empty_texts(inputs, values))
+            if visitor.demo and not all(owners.owns(visitor.key, path) for path in _files_among(inputs, values)):
+                raise Forbidden("That file is not yours, or has expired: upload it again.")
+            result = handle(visitor, *_with_empty_texts(inputs, values))
+            _give_files(owners, visitor, outputs, [result] if len(outputs) == 1 else result or [])
+            return result
         except (RedmarkError, ValidationError, OSError) as error:
             raise gr.Error(html.escape(describe(error)), print_exception=False) from error
 
@@ -61,6 +67,19 @@ def on(
         "concurrency_limit": 8,
     }
     return trigger(guarded, list(inputs), list(outputs), **defaults | options)
+
+
+def _files_among(components: Sequence[Any], values: Sequence[Any]) -> Iterator[str]:
+    for component, value in zip(components, values, strict=True):
+        if isinstance(component, gr.File) and value:
+            yield from value if isinstance(value, list) else [value]
+
+
+def _give_files(owners: FileOwners, visitor: Visitor, outputs: Sequence[Any], values: Sequence[Any]) -> None:
+    """Gradio copies a returned file into its cache, and links to the copy."""
+    for component, value in zip(outputs, values, strict=False):
+        if isinstance(component, gr.File) and isinstance(value, str):
+            owners.give(visitor.key, [component.move_resource_to_block_cache(value)])
 
 
 def _with_empty_texts(inputs: Sequence[Any], values: Sequence[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ import gradio as gr
 from redmark.models.errors import RedmarkError
 from redmark.models.training.settings import BoxReward, Objective
 from redmark.storage.accounts import Role
+from redmark.storage.workspace import CHECKPOINTS
 from redmark.studio.runtime.jobs import Job
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.access import Visitor
@@ -96,7 +97,7 @@ def _training_form(studio: Studio) -> None:
         run_name = form.name.strip()
         if not (form.model.strip() and _RUN_NAME.fullmatch(run_name)):
             raise RedmarkError("Give a model to start from, and a name of letters, digits and dashes.")
-        checkpoints = visitor.workspace.folder / "checkpoints"
+        checkpoints = visitor.workspace.folder / CHECKPOINTS
         arguments = form.arguments(checkpoints)
 
         def work(job: Job) -> None:

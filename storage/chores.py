@@ -1,0 +1,31 @@
+"""Recomputing every item after a change of settings. It takes many transactions, so it is noted until it is done."""
+
+from typing import Literal
+from uuid import uuid4
+
+from sqlalchemy import Connection, delete, insert, select
+
+from redmark.storage import standing
+from redmark.storage.database import Database
+from redmark.storage.tables import annotations, chores, predictions
+
+Kind = Literal["states", "shown"]
+# The items that each kind can change, and how to recompute them.
+_WORK = {
+    "states": (select(annotations.c.item_pk), standing.refresh_states),
+    "shown": (select(predictions.c.item_pk), standing.refresh_shown),
+}
+
+
+def add(connection: Connection, kind: Kind) -> None:
+    """Call it in the transaction that makes the change, and `finish` afterwards."""
+    connection.execute(insert(chores).values(id=uuid4().hex, kind=kind))
+
+
+def finish(database: Database) -> None:
+    with database.read() as connection:
+        waiting = connection.execute(select(chores.c.id, chores.c.kind)).all()
+    for chore_id, kind in waiting:
+        standing.refresh_all(database, *_WORK[kind])
+        with database.write() as connection:
+            connection.execute(delete(chores).where(chores.c.id == chore_id))
