@@ -104,11 +104,12 @@ class ClaimTally:
 def score_claims(prediction: Judgement, truth: Judgement) -> dict[ClaimKind, ClaimTally]:
     """A claim truly fails where the truth marks some of its words. A failure with no words marked says nothing."""
     wrong_words = truth.wrong_words
-    if not (truth.answer or wrong_words):
+    wrong_texts = {claim.text for claim in truth.claims if claim.fails and not claim.span}
+    if not (truth.answer or wrong_words or wrong_texts):
         return {}
     tallies: dict[ClaimKind, ClaimTally] = {}
     for claim in prediction.claims:
-        truly_fails = _truly_fails(claim, wrong_words)
+        truly_fails = _truly_fails(claim, wrong_words, wrong_texts)
         if claim.holds is None or truly_fails is None:
             continue
         tally = tallies.setdefault(claim.kind, ClaimTally())
@@ -118,10 +119,10 @@ def score_claims(prediction: Judgement, truth: Judgement) -> dict[ClaimKind, Cla
     return tallies
 
 
-def _truly_fails(claim: Claim, wrong_words: list[Span]) -> bool | None:
+def _truly_fails(claim: Claim, wrong_words: list[Span], wrong_texts: set[str]) -> bool | None:
     """None where the marks do not say. "Blue bicycle" marked blames its colour, and leaves "bicycle" open."""
     if claim.span is None:
-        return None if wrong_words else False
+        return None if wrong_words and not wrong_texts else claim.text in wrong_texts
     start, end = claim.span
     touching = [(low, high) for low, high in wrong_words if low < end and start < high]
     if not touching:

@@ -206,6 +206,17 @@ class Judgement(BaseModel):
         spans = [claim.span for claim in self.claims if claim.fails] + [region.span for region in self.boxes]
         return sorted({span for span in spans if span})
 
+    @property
+    def lacks_a_box(self) -> bool:
+        """Whether it has wrong words that no box can be about, so that its boxes are not all of its errors."""
+        linked = [region.span for region in self.boxes if region.span]
+        unboxed = [
+            (start, end)
+            for start, end in self.wrong_words
+            if not any(low < end and start < high for low, high in linked)
+        ]
+        return bool(unboxed) and len(linked) == len(self.boxes)
+
     def require_spans_within(self, prompt: str) -> None:
         for span in (*(claim.span for claim in self.claims), *(region.span for region in self.boxes)):
             if span and span[1] > len(prompt):

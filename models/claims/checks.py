@@ -48,11 +48,20 @@ def check(demands: Sequence[Demand], scene: Scene, hear: Hear) -> list[Finding]:
         if demand.kind in ("count", "absence") and demand.thing and scene.labels_for(demand.thing) & confused:
             findings.append(_despite_confusion(demand, by_detector, by_vlm))
             continue
-        odds = _combined(by_detector, by_vlm)
-        if odds is not None and demand in contexts:
-            odds += testimony.support(contexts[demand])
-        findings.append(Finding(demand, odds))
-    return _without_dependents_of_the_missing(findings)
+        findings.append(Finding(demand, _combined(by_detector, by_vlm)))
+    supports = {demand: testimony.support(question) for demand, question in contexts.items()}
+    return _without_dependents([_in_context(finding, findings, supports) for finding in findings])
+
+
+def _in_context(finding: Finding, findings: list[Finding], supports: dict[Demand, float]) -> Finding:
+    """Belief in a sentence helps each of its claims. Doubt falls on one, since one wrong word explains it."""
+    if finding.odds is None or finding.demand not in supports:
+        return finding
+    support = supports[finding.demand]
+    sentence = [one for one in findings if one.demand.context == finding.demand.context and one.odds is not None]
+    suspects = [one for one in sentence if one.fails or one.demand in supports]
+    is_weakest = finding is min(suspects, key=lambda one: one.odds or 0)
+    return finding._replace(odds=finding.odds + support) if support > 0 or is_weakest or finding.fails else finding
 
 
 def _needs_witness(demand: Demand, by_detector: float | None) -> bool:
@@ -94,8 +103,12 @@ def _despite_confusion(demand: Demand, by_detector: float | None, by_vlm: float 
     return Finding(demand, odds) if odds is not None and odds >= 0 else Finding(demand, 0.0, is_disputed=True)
 
 
-def _without_dependents_of_the_missing(findings: list[Finding]) -> list[Finding]:
-    """A missing dog has no colour, count or place. Its one claim fails, and the others go unchecked."""
+def _without_dependents(findings: list[Finding]) -> list[Finding]:
+    """A missing dog has no colour, count or place. Its one claim fails, and the others go unchecked.
+
+    In the same way, red cars are not counted where no car is red.
+    """
+    miscoloured = {one.demand.thing for one in findings if one.demand.kind == "attribute" and one.fails}
     missing = {
         one.demand.thing.name for one in findings if one.demand.kind == "object" and one.demand.thing and one.fails
     }
@@ -105,5 +118,7 @@ def _without_dependents_of_the_missing(findings: list[Finding]) -> list[Finding]
         is_moot = demand.kind not in ("object", "absence") and any(
             thing and thing.name in missing for thing in (demand.thing, demand.other)
         )
+        if demand.kind == "count" and demand.thing and demand.thing.colour and demand.thing in miscoloured:
+            is_moot = True
         kept.append(Finding(demand, None) if is_moot else finding)
     return kept

@@ -63,7 +63,7 @@ class OwnClaims(BaseModel):
             yield Demand("object", span, with_article(thing.name), Thing(thing.name))
             if one.count > 1 or one.name in too_many:
                 most = too_many.pop(one.name) - 1 if one.name in too_many else None
-                words = f"{one.count} {plural(str(thing))}"
+                words = f"{one.count} {plural(str(thing)) if one.count > 1 else thing}"
                 yield Demand("count", _find(prompt, one.name, before=1), words, thing, least=one.count, most=most)
             if one.color:
                 question = f"Is the {thing.name} {one.color}?"

@@ -117,7 +117,8 @@ class Pointer:
         likely = self.scene.likely(thing)
         other_colours = {other.colour for other in others - {thing}}
         spoken_for = [box for box in likely if other_colours and self.scene.main_colour(box) in other_colours]
-        boxes = [box for box in likely if box not in spoken_for and box not in self._blamed][:1]
+        wanted = max((one.least for one in self.demands if one.kind == "count" and one.thing == thing), default=1)
+        boxes = [box for box in likely if box not in spoken_for and box not in self._blamed][: max(wanted, 1)]
         if likely and not boxes:
             return self._to_add(demand, f"there is no {demand.words.partition(' ')[2]}", "missing")
         seen_colour = self.scene.main_colour(boxes[0]) if boxes and thing.colour and demand.expected else thing.colour
@@ -137,4 +138,7 @@ class Pointer:
 
 
 def _denial(demand: Demand) -> str:
+    question, mark, answer = demand.words.rpartition("? ")
+    if mark:  # an item's own question
+        return f'the answer to "{question}?" is not {answer}'
     return f"it does not show {demand.words}" if demand.expected else f"it shows {demand.words}, which is ruled out"

@@ -12,6 +12,8 @@ from redmark.models.verdict import Box
 _UNSEEN = -5.0
 _OVERLOOKED = -3.0  # a detector trained on photos misses this much in drawings and renders
 _SUREST_COLOUR = 2.0  # the pixels in a box are often the background's
+_EXPANSE = 0.6  # of the picture; the middle of so large a box says nothing
+_CLEAR_LEAD = 0.05  # of its height
 _BACKGROUND_SHARE = 0.1  # of the counted things' size: "two cars" does not count the traffic in the distance
 
 
@@ -68,8 +70,6 @@ def placement(demand: Demand, scene: Scene) -> Placement | None:
     """By the pair of boxes that suits the demand best. None where boxes cannot settle it."""
     things = [thing for thing in (demand.thing, demand.other) if thing]
     axis = 1 if demand.side in ("above", "below") else 0
-    if axis == 1 and not all(map(scene.knows, things)):  # the sky and the floor have no useful box
-        return None
 
     def candidates(thing: Thing) -> list[Box]:
         return scene.told_apart.get(thing) or [found.box for found in believable(scene.matching(thing))]
@@ -85,4 +85,8 @@ def placement(demand: Demand, scene: Scene) -> Placement | None:
         for anchor in anchors
         if iou(box, anchor) < 0.8 or not demand.other  # else it is one object under two names
     ]
-    return max(placements, default=None)
+    best = max(placements, default=None)
+    if best and axis == 1 and not all(map(scene.knows, things)):  # "under water", "under a blanket"
+        is_an_expanse = any(box.area > _EXPANSE * size[0] * size[1] for box in best.boxes)
+        return None if is_an_expanse or abs(best.share) < _CLEAR_LEAD else best
+    return best

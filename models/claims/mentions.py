@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from redmark.models.claims.lexicon import ALL_THINGS, EVERYDAY_THINGS, PLAIN_THINGS, is_english, singular
-from redmark.models.claims.phrases import MEDIA, Phrase, is_style, phrases_of
+from redmark.models.claims.phrases import MEDIA, Phrase, is_adjective, is_style, phrases_of
 from redmark.models.claims.tokens import Word, having, said, words_of
 from redmark.models.colours import COLOUR_WORDS
 
@@ -111,15 +111,27 @@ def _things_among(fragments: list[list[Phrase]]) -> Iterator[Phrase]:
 def _candidates(fragment: list[Phrase]) -> list[Phrase]:
     """Not a word that is only set before the prompt proper, as in "expressionist a cat"."""
     prefixes = [one for one, after in pairwise(fragment) if after.openers and not (one.openers or after.links)]
-    nouns = [one for one in fragment if one.noun and not _is_making(one)]
+    nouns = [one for one in fragment if one.noun and not (_is_making(one) or _is_a_simile(one, fragment))]
     nouns = [one for one in nouns if one not in prefixes or one.names_one_of(EVERYDAY_THINGS)]
     return [phrase for phrase in nouns if phrase.names_one_of(ALL_THINGS) or _is_unheard_of(phrase)]
+
+
+def _is_a_simile(phrase: Phrase, fragment: list[Phrase]) -> bool:
+    """As in "majestic like a lion" and "sharp as a knife", unlike "I would also like a lion"."""
+    position = fragment.index(phrase)
+    before = fragment[position - 1].words if position else []
+    link = said(phrase.links[-1:])
+    if not (phrase.openers and link in ("like", "as")) or having(phrase.links, "chat", "request"):
+        return False
+    is_after_a_verb = bool(having(phrase.links, "verb"))
+    return (link == "like" and (is_after_a_verb or bool(before))) or (bool(before) and is_adjective(before[-1]))
 
 
 def _doubtful_in(fragment: list[Phrase], things: list[Phrase]) -> list[Phrase]:
     if any(having(phrase.links, "chat") for phrase in fragment):
         return []
     others = [one for one in fragment if one not in things and one.noun and not is_style(one.words[-1])]
+    others = [one for one in others if not _is_a_simile(one, fragment)]
     has_things = any(phrase in things for phrase in fragment)
     return [phrase for phrase in others if has_things or phrase.names_one_of(ALL_THINGS)]
 

@@ -27,6 +27,8 @@ class Phrase:
     def noun(self) -> list[Word]:
         """The last word and those that name it further, as in "tennis racket". A style after it is left out."""
         words = list(self.words)
+        if len(words) > 2 and words[-2].text in MEDIA and name_of(words[-1:]) not in EVERYDAY_THINGS:
+            words = words[:-1] if name_of(words[-3:-2]) in EVERYDAY_THINGS else words  # "a cat photo bro"
         while len(words) > 1 and not _is_compound(words[-2:]) and _is_an_afterthought(words[-1], words[-2]):
             words.pop()
         is_a_colour = bool(words) and words[-1].text in COLOUR_WORDS and words[-1].text != "orange"

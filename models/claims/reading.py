@@ -7,7 +7,7 @@ from itertools import combinations, takewhile, zip_longest
 from typing import NamedTuple
 
 from redmark.models.claims.demands import OPPOSITE, WORDING, Demand, Side, Thing, yes_or_no
-from redmark.models.claims.lexicon import label_for, with_article
+from redmark.models.claims.lexicon import EVERYDAY_THINGS, is_english, label_for, with_article
 from redmark.models.claims.mentions import Mention, mentions_of
 from redmark.models.claims.phrases import Phrase, is_style, name_of
 from redmark.models.claims.tokens import Word, having, said, words_of
@@ -33,6 +33,7 @@ def read_prompt(prompt: str) -> tuple[Demand, ...]:
     mentions, doubtful = mentions_of(prompt)
     found = [*_Reader().read(mentions), *(_text(prompt, quote) for quote in having(words_of(prompt), "quote"))]
     found += [Demand("object", _span(*phrase.noun), name_of(phrase.noun), is_checked=False) for phrase in doubtful]
+    found += _unread_colours(prompt, found)
     objects = [demand.thing.name for demand in found if demand.kind == "object" and demand.thing]
     unique: dict[object, Demand] = {}
     for demand in found:
@@ -42,6 +43,24 @@ def read_prompt(prompt: str) -> tuple[Demand, ...]:
         unique.setdefault(demand.thing if is_an_object else replace(demand, span=None, context=""), demand)
     demands = list(unique.values())
     return (*demands[:MOST_CHECKED], *(replace(demand, is_checked=False) for demand in demands[MOST_CHECKED:]))
+
+
+def _unread_colours(prompt: str, demands: list[Demand]) -> list[Demand]:
+    """In "a car, blue" it may be the car's colour or the picture's. It is listed as unchecked."""
+    spans = [demand.span for demand in demands if demand.span]
+    colours = [word for word in words_of(prompt) if word.text in COLOUR_WORDS]
+    unread = [word for word in colours if not any(start <= word.start < end for start, end in spans)]
+    return [Demand("attribute", _span(word), word.text, is_checked=False) for word in unread]
+
+
+def is_readable(prompt: str) -> bool:
+    """False for a prompt that is mostly not English, or is nothing but style and praise."""
+    words = words_of(prompt)
+    content = [word for word in having(words, "word") if not is_style(word)]
+    foreign = [word for word in content if not word.is_capitalised and (not is_english(word.text) or word.tag == "FW")]
+    names_a_thing = any(name_of([word]) in EVERYDAY_THINGS for word in content)
+    is_foreign = len(foreign) > 1 and 2 * len(foreign) >= len(having(words, "word", "determiner", "preposition"))
+    return names_a_thing or bool(having(words, "quote")) or (bool(content) and not is_foreign)
 
 
 class _Reader:
@@ -86,14 +105,14 @@ class _Reader:
         is_listed = mention.joint in ("comma", "or", "and") and not mention.lead
         last = next((one for one in (mention, *rest) if one.joint != "comma" or one.lead), mention)
         list_is_closed = last.joint == "or" or (last.joint == "and" and not last.phrase.openers and not last.lead)
-        if not (self.denial and is_listed and (list_is_closed or self.denial.text == "--no")):
+        if not (self.denial and is_listed and (list_is_closed or self.denial.text.endswith(("--no", ":")))):
             self.denial = _denial_before(mention)
         return bool(self.denial) or _is_denied_after(mention)
 
     def _deny(self, mention: Mention, following: Mention | None) -> None:
         thing = _thing(mention.phrase)
         words = [*mention.phrase.adjectives, *mention.phrase.noun]
-        span = _span(*having(mention.lead, "no"), *words)
+        span = _span(*having(mention.lead, "no", "not")[-1:], *words)
         demand = Demand("absence", span, f"no {name_of(words)}", thing, least=0, most=0)
         described = with_article(name_of(words))
         is_placed = following and not following.joint and not mention.tail and following.lead
@@ -220,18 +239,20 @@ class _Reader:
     def _predicate(self, mention: Mention, named: _Named) -> None:
         """What is said after a thing, with no further thing: "is red", "playing tennis", "and is painted blue"."""
         subject = self.topic if having(mention.tail, "is") and self.topic and not having(mention.lead, "has") else named
-        coloured = [one for one in mention.asides if having(one[:1], "is") and one[-1].text in COLOUR_WORDS]
+        asides = [[word for word in one if word.text != "it"] for one in mention.asides]  # "It is blue."
+        coloured = [one for one in asides if having(one[:1], "is") and one[-1].text in COLOUR_WORDS]
         for about, clause in [(subject, mention.tail), *((self.topic or named, aside) for aside in coloured)]:
             clause = [word for word in clause if word.role != "inverse" and word not in _places(clause)]
             is_negated = bool(having(clause, "not"))
             words = Phrase(words=having(clause, "word", "and"))
             verbs = having(clause, "verb")
-            if having(clause, "chat", "request", "absent"):
+            if having(clause, "chat", "request", "absent", "quote"):
                 continue
-            if words.words and not words.noun and clause[-1] in words.words and (verbs or having(clause, "is")):
+            is_said_of_it = verbs or having(clause, "is") or _is_in_a_colour(about.thing, clause)
+            if words.words and not words.noun and clause[-1] in words.words and is_said_of_it:
                 self.demands += _attributes(about.thing.name, words.adjectives, [], is_negated=is_negated)
             elif verbs and verbs[0].tag != "VBN" and not any(map(is_style, words.words)):
-                doing = [word for word in clause[clause.index(verbs[0]) :] if word.role != "quote"]
+                doing = clause[clause.index(verbs[0]) :]
                 doer = (self.topic if _has_main_verb(clause) else self.subject) or about
                 text = f"{doer.spoken} {said(doing)}"
                 if len(doing) > 1 or not _places(mention.tail):  # "goes on the left" says only where it is
@@ -247,6 +268,12 @@ def _places(words: list[Word]) -> list[Word]:
     before_any_noun = takewhile(lambda word: not (word.role == "word" and word.tag.startswith("NN")), words)
     sides = having(list(before_any_noun), "side")  # "with light on the left" is about the light
     return [side for side in sides if side.text.startswith(("on", "at")) or not having(words, "verb")]
+
+
+def _is_in_a_colour(thing: Thing, clause: list[Word]) -> bool:
+    """As in "a car in blue". A woman in blue only wears it."""
+    is_a_colour = len(clause) == 2 and clause[0].text == "in" and clause[1].text in COLOUR_WORDS
+    return is_a_colour and label_for(thing.name) != "person"
 
 
 def _is_talk(words: list[Word]) -> bool:
@@ -266,7 +293,8 @@ def _side(link: Word) -> Side:
 
 
 def _text(prompt: str, quote: Word) -> Demand:
-    words = f'the text "{prompt[quote.start + 1 : quote.end - 1]}"'
+    lettering = prompt[quote.start : quote.end]
+    words = f'the text "{lettering if lettering[0].isalpha() else lettering[1:-1]}"'
     return Demand("text", _span(quote), words, question=yes_or_no(f"Does {words} appear in this image?"))
 
 

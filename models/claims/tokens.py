@@ -9,9 +9,11 @@ _NUMBERS = {word: n for n, word in enumerate(NUMBER_WORDS, 1)} | {"a dozen": 12,
 _SYNTAX = re.compile(
     r"""<[^<>]{0,200}>                          # <lora:name:0.8>
     | (?:negative\ prompt|steps)\s*:.*          # what A1111 appends
+    | "negative\w*"\s*:\s*(?:"[^"]*"|\[[^\]]*\])  # the same in JSON
+    | __[\w/-]+__                               # a wildcard
     | (?<!\w)(?:--|—(?=[a-z]{1,8}\ \d))(?!no\ )[a-z](?:(?!--no\ ).)*  # Midjourney's parameters, which end a prompt
     | https?://\S+ | embedding:\S+ | \bscore_\w+ | ^\s*/imagine(?:\ prompt:)? | \S+\.(?:jpe?g|png|heic|cr2)\b
-    | :\s*-?\d*\.?\d+(?=\s*[)\]]) | (?<=::)-?[\d.]+ | (?<=\))[\d.]+ | (?<=[\w)])(?:\++|-+)(?=[\s,.]|$)  # weights
+    | :\s*\d*\.?\d+(?=\s*[)\]]) | (?<=::)[\d.]+ | (?<=\))[\d.]+ | (?<=[\w)])(?:\++|-+)(?=[\s,.]|$)  # weights
     | \bf/?\d+(?:\.\d+)? | \b[\d.]+[:x/]\d+ | \b\d[\d.\ ]{0,6}(?:mm|k|d|p|px|fps|bit|mp|'?s)\b  # f/1.8, 16:9, 8k
     | [()\[\]{}_*\\]""",
     re.VERBOSE | re.DOTALL,
@@ -25,6 +27,8 @@ _SHORTHANDS = {  # in the order that they are spelt out, since the first uses th
 _QUOTE = r"""["“«][^"“”«»]{1,200}["”»]|(?<!\w)['‘](?:[^'‘]|'(?=\w)){1,200}'(?!\w)"""
 # Without one of these, quotes are only wrapping, as in: draw "a cat".
 _SPEAKS_OF_TEXT = re.compile(r"\b(?:say|said|read|writ|spell|text\b|word|letter|label|title|sign|slogan|logo|inscri)")
+_UNQUOTED_TEXT = re.compile(r"\b(?:says?|saying|reads?|words?|text|written):? ([A-Z][A-Z\d']+(?: [A-Z\d][A-Z\d']*)*)\b")
+_ALTERNATIVES = re.compile(r"\{[^{}:]*\|[^{}:]*\}")  # {cat|dog}
 _SMALL_WORD_TAGS = ("IN", "CC", "DT", "MD", "PRP", "UH", "WDT", "WP", "WRB")
 
 
@@ -34,7 +38,7 @@ def _pattern(*, quotes: bool) -> re.Pattern[str]:
         choices = "|".join(entry["match"])
         for short, long in _SHORTHANDS.items():
             choices = choices.replace(short, long)
-        groups.append(rf"(?P<{entry['role']}>(?:{choices})(?:(?<=[ :=])|(?![\w']|-\w)))")  # it ends where a word ends
+        groups.append(rf"(?P<{entry['role']}>(?:{choices})(?:(?<=[ :=¦])|(?![\w']|-\w)))")  # it ends where a word ends
     groups += [
         rf"(?P<number>(?:{'|'.join(_NUMBERS)}|[x×]?\d{{1,2}}[x×]?)(?![\w-])|\d(?=girl|boy))",
         r"(?P<word>\w+(?:[-'](?!free\b)\w+)*(?: (?:haired|eyed|skinned|sleeved|headed)\b)?)",
@@ -69,6 +73,7 @@ def said(words: list[Word]) -> str:
 def _normalised(prompt: str) -> tuple[str, list[int]]:
     """Lower case, with single spaces and no generator syntax. Also where each character stands in the prompt."""
     text = re.sub(r"\b(?:BREAK|AND)\b(?=.*[a-z])", lambda found: ".".ljust(len(found[0])), prompt)
+    text = _ALTERNATIVES.sub(lambda found: found[0].replace("|", "¦"), text)  # a mark that words.toml reads as "or"
     text = "".join(letter.lower()[0] for letter in text).replace("’", "'")
     text = re.sub(r"[^\S\n]", " ", _SYNTAX.sub(lambda found: " " * len(found[0]), text))
     places = [at for at in range(len(text)) if text[at : at + 2] != "  "]
@@ -93,4 +98,8 @@ def words_of(prompt: str) -> list[Word]:
             word.role = "filler" if word.tag in _SMALL_WORD_TAGS else "word"
         if word.role != "skip":
             words.append(word)
+    for start, end in (found.span(1) for found in _UNQUOTED_TEXT.finditer(prompt)):  # a sign that says OPEN
+        before = [word for word in words if word.end <= start]
+        after = [word for word in words if word.start >= end]
+        words = [*before, Word("quote", prompt[start:end].lower(), start, end), *after]
     return words

@@ -8,7 +8,7 @@ from redmark.models.claims.demands import Demand, yes_or_no
 from redmark.models.claims.detector import DEFAULT_DETECTOR, OPEN_DETECTOR, Detection, Detector, load_detector
 from redmark.models.claims.given import OwnClaims
 from redmark.models.claims.locating import Fault, Pointer
-from redmark.models.claims.reading import read_prompt
+from redmark.models.claims.reading import is_readable, read_prompt
 from redmark.models.claims.scene import Scene
 from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Testimony, Witness
 from redmark.models.claims.writing import ClaimWriter
@@ -35,6 +35,7 @@ class Checklist(Verifier):
         self.detector = load_detector(detector)
         self.witness = Witness(chat, SMALL_VLM_CALIBRATION if checkpoint.spec == SMALL_VLM else NEUTRAL)
         self.writer = ClaimWriter(chat) if options.write_claims else None
+        self._reads_only_english = checkpoint.spec == SMALL_VLM
         self.ground = ground
         self.max_pixels = options.pixel_limit
         self.trained_on = checkpoint.card.get("training_images", ())
@@ -85,6 +86,8 @@ class Checklist(Verifier):
             return [Demand("other", whole, f'"{query.prompt}"', question=question)]
         if own := OwnClaims.in_meta(query.meta):
             demands: Sequence[Demand] = own.demands(query.prompt)
+        elif self._reads_only_english and not is_readable(query.prompt):
+            return [Demand("other", whole, f'"{query.prompt}"', is_checked=False)]
         else:
             demands = self.writer.read(query.prompt, progress) if self.writer else read_prompt(query.prompt)
         return demands[:MAX_CLAIMS] or [Demand("other", whole, f'"{query.prompt}"')]
@@ -122,7 +125,9 @@ def _verdict(findings: list[Finding], faults: list[Fault]) -> Verdict:
         explanation = f"The detector and the VLM disagree about what is there, so this is open: {', '.join(disputed)}."
     elif not held:
         answer = None
-        explanation = "Nothing in the prompt could be checked."
+        explanation = (
+            "Nothing in the prompt could be checked. The checklist reads English, and leaves style and praise out."
+        )
     else:
         answer = True
         explanation = f"{len(held)} of {len(findings)} claims were checked, and they hold."

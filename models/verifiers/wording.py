@@ -103,6 +103,8 @@ class Dialect:
     def lesson(self, truth: Judgement, size: Size, prompt: str, question: str, references: int) -> tuple[str, str]:
         """A request and its right reply. With no explanation there is no thinking, since none may be invented."""
         dialect = replace(self, thinking=False) if self.thinking and not truth.explanation.strip() else self
+        if truth.lacks_a_box:  # a list that leaves an error out would teach the model to overlook it
+            truth = truth.model_copy(update={"boxes": []})
         task: RequestKind = "judge" if truth.answer or truth.boxes else "verdict"
         return dialect.request(task, prompt, question, references), dialect.target(truth, size)
 

@@ -64,7 +64,7 @@ def write_ms_swift(export: Export) -> None:
         # Each box and label becomes a placeholder, which ms-swift fills from `objects`.
         reply = re.sub(r'(?<=\{"bbox": )\[[\d, ]+\]', "<bbox>", lesson.reply)
         reply = re.sub(r'(?<=<bbox>, "label": ")(?:[^"\\]|\\.)*', "<ref-object>", reply)
-        boxes = lesson.truth.boxes
+        boxes = lesson.truth.boxes if "<bbox>" in reply else []
         objects = {
             "ref": [region.label for region in boxes if region.label],
             "bbox": [list(map(float, region.bbox)) for region in boxes],

@@ -88,3 +88,25 @@ test("marking words fails the image, and unmarking the last reopens the verdict"
   sheet.markWords(CUP);
   assert.deepEqual(sheet.value, startFrom(null));
 });
+
+test("a claim with no words is marked and unmarked by itself", () => {
+  const asked = ["Is it red? yes", "Is it round? yes"].map((text) => ({ text, kind: "other", holds: 0.1 }));
+  const sheet = sheetOf({ answer: false, boxes: [], claims: asked });
+  sheet.markClaim(asked[0]);
+  assert.deepEqual(sheet.value.claims, [{ ...asked[1], holds: 0 }]);
+  sheet.markClaim(asked[1]);
+  assert.equal(sheet.value.answer, null);
+  sheet.markClaim(asked[0]);
+  assert.equal(sheet.value.answer, false);
+});
+
+test("a new box takes the only wrong words that have none", () => {
+  const sheet = sheetOf({ answer: true, boxes: [] });
+  sheet.markWords(BLUE);
+  sheet.add([0, 0, 5, 5], "attribute");
+  sheet.add([5, 5, 9, 9], "extra");
+  assert.deepEqual(
+    sheet.value.boxes.map((box) => box.span),
+    [BLUE, undefined],
+  );
+});

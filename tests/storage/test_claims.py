@@ -9,7 +9,7 @@ from redmark.storage.scoring import gallery
 from redmark.storage.scoring.evaluation import evaluate
 from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting
-from tests.support.data import as_json, fill, items, load, predicted, records, said, write_items
+from tests.support.data import as_json, box, fill, items, load, predicted, read_lines, records, said, write_items
 
 PROMPT = "🙂 a red car and a dog"
 RED_CAR, DOG = [4, 11], [18, 21]
@@ -84,3 +84,21 @@ def test_exports_carry_the_wrong_words(workspace, tmp_path, name, file):
     with Workspace(tmp_path / "other") as other:
         assert not load(other, tmp_path / "out" / file).problems
         assert items(other)["i0"].truth.wrong_words == [tuple(DOG)]
+
+
+def test_claims_with_no_words_are_scored_by_their_text(workspace, redmark):
+    asked = [{"text": "Is it red? yes", "kind": "attribute"}, {"text": "How many? two", "kind": "count"}]
+    prediction = predicted(True, claims=[claim | {"holds": 0.9} for claim in asked])
+    fill(workspace, [{"annotations": [said(False, claims=[asked[0] | {"holds": 0}])], "predictions": [prediction]}])
+    by_kind = redmark("evaluate", "--run", "base", "--json").json["claims"]
+    assert {kind: row["false_pass"] for kind, row in by_kind.items()} == {"attribute": 1, "count": 0}
+
+
+@pytest.mark.parametrize("name", ["sft", "ms-swift"])
+def test_a_list_of_errors_that_leaves_one_out_is_not_taught(workspace, redmark, tmp_path, name):
+    boxes = [box(1, 1, 50, 50, span=[0, 8]), box(60, 60, 90, 90, label="missing", span=[10, 18], suggested=True)]
+    fill(workspace, [{"prompt": "no spoon, a banana", "annotations": [said(False, *boxes)]}])
+    redmark("export", "--format", name, "--out", "out")
+    [row] = read_lines(tmp_path / "out" / "train.jsonl")
+    assert "errors" not in str(row)
+    assert not row.get("objects", {}).get("bbox")

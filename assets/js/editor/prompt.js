@@ -3,8 +3,10 @@
 import { fill, h, joined } from "../lib/dom.js";
 import {
   fails,
+  hasWrongClaim,
   lengthOf,
   overlaps,
+  sameSpan,
   stateOf,
   stepped,
   stretchesOf,
@@ -21,12 +23,6 @@ function describeClaim(claim) {
   return `The verifier says that ${name} ${fails(claim) ? "fails" : "holds"} (${chance})`;
 }
 
-/** Such as a question that the item brought with it. */
-function wordlessClaim(claim) {
-  const attributes = { "data-state": stateOf([claim]), "data-glyph": true, title: describeClaim(claim) };
-  return h("li", null, h("span", attributes, claim.text));
-}
-
 /** How many code points of `element` come before a point of the page, which may lie outside it. */
 function offsetIn(element, node, offset) {
   const range = document.createRange();
@@ -40,6 +36,8 @@ function offsetIn(element, node, offset) {
 export class Prompt {
   #letters = []; // code points
   #words = [];
+  #wordlessClaims = []; // such as an item's own questions; each has a `place` past the prompt's end, for the keys
+  #litSpan = null;
   #stretches = []; // each with its `element`
   #drawnFrom = null; // as JSON, so that dragging a box does not rebuild the text
   #hoveredBox = null;
@@ -65,6 +63,7 @@ export class Prompt {
     this.#drawnFrom = null;
     this.#hoveredBox = null;
     this.#cursor = null;
+    this.#litSpan = null;
     fill(this.root, prompt && this.text, question && h("p", null, question), this.wordless);
   }
 
@@ -72,7 +71,7 @@ export class Prompt {
   draw(prediction) {
     const wrong = wrongWords(this.stage.sheet.value);
     const claims = prediction?.claims ?? [];
-    const json = JSON.stringify([wrong, claims]);
+    const json = JSON.stringify([wrong, this.stage.sheet.value.claims, claims]);
     if (json !== this.#drawnFrom) {
       this.#drawnFrom = json;
       this.#stretches = stretchesOf(this.#letters.length, wrong, claims).map((stretch, index, all) => ({
@@ -81,7 +80,7 @@ export class Prompt {
       }));
       const elements = this.#stretches.map(({ element }) => element);
       fill(this.text, elements);
-      fill(this.wordless, claims.filter(({ span, text }) => !span && text).map(wordlessClaim));
+      this.#drawWordless([...claims, ...this.stage.sheet.value.claims]);
       this.#weakest = weakestOf(claims)?.span ?? null;
     }
     this.#light();
@@ -89,16 +88,41 @@ export class Prompt {
 
   /** Picks the next word or the one before, for `markPicked`. The first press picks the weakest claim's words. */
   pick(step, grows) {
-    this.#cursor = this.#cursor || !this.#weakest ? stepped(this.#words, this.#cursor, step, grows) : this.#weakest;
+    const places = grows ? this.#words : [...this.#words, ...this.#wordlessClaims.map(({ place }) => place)];
+    const from = grows && this.#pickedClaim ? null : this.#cursor;
+    this.#cursor = from || !this.#weakest ? stepped(places, from, step, grows) : this.#weakest;
     this.#light();
-    this.text.querySelector(".rm-picked")?.scrollIntoView({ block: "nearest" });
+    this.root.querySelector(".rm-picked")?.scrollIntoView({ block: "nearest" });
   }
 
   /** With no words picked, it takes those of the weakest claim. */
   markPicked(linksToBox) {
     this.#cursor ??= this.#weakest;
-    if (this.#cursor) this.stage.sheet.markWords(this.#cursor, linksToBox);
+    if (this.#pickedClaim) this.stage.sheet.markClaim(this.#pickedClaim);
+    else if (this.#cursor) this.stage.sheet.markWords(this.#cursor, linksToBox);
     else this.pick(1, false);
+  }
+
+  get #pickedClaim() {
+    return this.#wordlessClaims.find(({ place }) => overlaps(place, this.#cursor));
+  }
+
+  #drawWordless(claims) {
+    const wordless = claims.filter(({ span, text }) => !span && text);
+    const distinct = wordless.filter((claim) => claim === wordless.find(({ text }) => text === claim.text));
+    const end = this.#letters.length;
+    this.#wordlessClaims = distinct.map((claim, index) => ({ ...claim, place: [end + index, end + index + 1] }));
+    const row = (claim) => {
+      const attributes = {
+        "data-state": hasWrongClaim(this.stage.sheet.value, claim.text) ? "wrong" : stateOf([claim]),
+        "data-glyph": true,
+        "data-word": JSON.stringify(claim.place),
+        title: describeClaim(claim),
+        onclick: () => this.stage.readOnly || this.stage.sheet.markClaim(claim),
+      };
+      return h("li", null, h("span", attributes, claim.text));
+    };
+    fill(this.wordless, this.#wordlessClaims.map(row));
   }
 
   /** The glyph comes from the style sheet, so that the text is exactly the prompt. */
@@ -130,9 +154,19 @@ export class Prompt {
     const { sheet, readOnly } = this.stage;
     const box = sheet?.value.boxes[this.#hoveredBox] ?? (readOnly ? null : sheet?.box);
     for (const { span, element } of this.#stretches) element.classList.toggle("rm-lit", overlaps(box?.span, span));
-    for (const word of this.text.querySelectorAll("[data-word]")) {
+    if (!sameSpan(box?.span, this.#litSpan)) this.#scrollTo(this.text.querySelector(".rm-lit"));
+    this.#litSpan = box?.span;
+    for (const word of this.root.querySelectorAll("[data-word]")) {
       word.classList.toggle("rm-picked", overlaps(this.#cursor, JSON.parse(word.dataset.word)));
     }
+  }
+
+  /** Scrolls a long prompt, and never the page. */
+  #scrollTo(element) {
+    if (!element) return;
+    const shown = this.root.getBoundingClientRect();
+    const { top, bottom } = element.getBoundingClientRect();
+    if (top < shown.top || bottom > shown.bottom) this.root.scrollTop += top - shown.top;
   }
 
   #press(event) {

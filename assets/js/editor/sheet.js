@@ -1,6 +1,6 @@
 // One answer as it is being edited, with its undo history. It knows nothing of the page.
 
-import { covers, fails, overlaps, sameSpan, wrongWords } from "./spans.js";
+import { covers, fails, hasWrongClaim, overlaps, sameSpan, wrongWords } from "./spans.js";
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
@@ -29,11 +29,15 @@ function releaseWords(value, span) {
   value.claims = value.claims.filter((claim) => !(fails(claim) && sameSpan(claim.span, span)));
 }
 
+/** The words that a new box must be about, since they are the only wrong ones that have none. */
+function soleUnboxedWords({ boxes, claims }) {
+  const unboxed = claims.filter((claim) => fails(claim) && !boxes.some((box) => overlaps(box.span, claim.span)));
+  return unboxed.length === 1 ? unboxed[0].span : null;
+}
+
 /** With the last mark gone it could be a pass or an error of the whole image, so the verdict is open again. */
 function reopenIfUnmarked(value) {
-  if (value.boxes.length || wrongWords(value).length) return;
-  value.answer = null;
-  value.claims = value.claims.filter((claim) => !fails(claim));
+  if (!value.boxes.length && !value.claims.some(fails)) value.answer = null;
 }
 
 export class Sheet {
@@ -133,7 +137,8 @@ export class Sheet {
 
   add(bbox, label, gesture) {
     this.edit((next) => {
-      next.boxes.push({ bbox, label, action: this.labels[label] });
+      const span = soleUnboxedWords(next);
+      next.boxes.push({ bbox, label, action: this.labels[label], ...(span && { span }) });
       this.selected = next.boxes.length - 1;
     }, gesture);
   }
@@ -157,6 +162,16 @@ export class Sheet {
     if (this.box && linksToBox) this.#link(sameSpan(this.box.span, span) ? null : span);
     else if (wrongWords(this.value).some((marked) => covers(marked, span))) this.#unmark(span);
     else this.#mark(span);
+  }
+
+  /** Marks a claim that has no words of the prompt as wrong, or takes that back. */
+  markClaim({ text, kind }) {
+    const wasWrong = hasWrongClaim(this.value, text);
+    this.edit((next) => {
+      next.claims = next.claims.filter((claim) => claim.span || claim.text !== text);
+      if (wasWrong) reopenIfUnmarked(next);
+      else next.claims.push({ text, kind, holds: 0 });
+    });
   }
 
   #link(span) {

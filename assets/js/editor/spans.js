@@ -14,6 +14,9 @@ export function wrongWords({ boxes, claims }) {
   return [...boxes, ...claims.filter(fails)].map(({ span }) => span).filter(Boolean);
 }
 
+/** Whether a judgement marks the claim with this text, which has no words of the prompt, as wrong. */
+export const hasWrongClaim = ({ claims }, text) => claims.some((one) => !one.span && one.text === text && fails(one));
+
 /** The span of each word. An emoji is a word, and so is a word of a script that has no spaces. */
 export function wordsOf(prompt) {
   const words = [];

@@ -12,8 +12,10 @@ function describeAnswer({ answer, boxes, claims, status }) {
 }
 
 export function describeVerdict(verdict) {
-  const words = describeAnswer(verdict);
-  return verdict.p_false == null ? words : `${words}, p_false ${verdict.p_false.toFixed(2)}`;
+  const { p_false, score } = verdict;
+  const doubt = p_false != null && `p_false ${p_false.toFixed(2)}`;
+  const isGraded = score != null && (p_false == null || verdict.claims?.length > 0); // or it is only 1 − p_false
+  return joined(", ", describeAnswer(verdict), doubt, isGraded && `score ${score.toFixed(2)}`);
 }
 
 export function verdictClass(verdict) {

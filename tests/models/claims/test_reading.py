@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from redmark.models.claims.given import OwnClaims
-from redmark.models.claims.reading import read_prompt
+from redmark.models.claims.reading import is_readable, read_prompt
 from tests.support.data import SHARED, needs_shared, read_lines
 
 
@@ -43,6 +43,19 @@ def summary(prompt):
         ("an orange cat and two oranges", "cat; orange cat; orange; 2 orange"),
         ("an orange tennis racket", "tennis racket; orange tennis racket"),
         ("a space ship", "space ship"),
+        ("a cat. Avoid: dogs, people", "cat; no dog; no person"),
+        ("a cat, majestic like a lion, sharp as a knife", "cat"),
+        ("a cat to print on a t-shirt, my dog would love this", "cat"),
+        ("gimme a cat pic bro", "cat"),
+        ("a {cat|dog}, __lighting__", "cat or dog"),
+        ('{"subject": "cat", "negative": "dog"}', "cat"),
+        ("a cup::2 spoon::-1", "cup; no spoon"),
+        ("a cup, (spoon:-1)", "cup; no spoon"),
+        ("a car in blue", "car; blue car"),
+        ("a car. It is blue.", "car; blue car"),
+        ("a cup that says HELLO THERE", 'cup; text: the text "HELLO THERE"'),
+        ("a cup with the word HELLO on it", 'cup; text: the text "HELLO"'),
+        ('a cup that says "Good Morning"', 'cup; text: the text "Good Morning"'),
         ("<lora:add_detail:0.8> cat", "cat"),
         ("a hot dog and a teddy bear", "hot dog; teddy bear"),
         ("a cat or a dog", "cat or dog"),
@@ -151,3 +164,15 @@ def test_an_item_brings_its_own_claims():
     asked = OwnClaims.in_meta({"vqa_list": [["Is it raining?", "No"], ["How many cats?", "four"]]}).demands("")
     assert [(demand.expected, demand.most) for demand in asked] == [(False, None), (True, 4)]
     assert OwnClaims.in_meta({"include": "yes"}) is None
+
+
+def test_a_colour_of_nothing_in_particular_is_listed_as_unchecked():
+    [_, colour] = read_prompt("a car, blue")
+    assert (colour.span, colour.is_checked) == ((7, 11), False)
+
+
+def test_other_languages_and_mere_praise_are_not_readable():
+    unread = ["un gato", "foto de un gato, muy bonito", "eine Katze auf dem Tisch", "masterpiece, best quality, 8k"]
+    assert not [prompt for prompt in unread if is_readable(prompt)]
+    read = ["a quadcopter", "pikachu", "sadness", "Eiffel Tower", "cat, rutkowski, mucha, wlop, artgerm"]
+    assert not [prompt for prompt in read if not is_readable(prompt)]

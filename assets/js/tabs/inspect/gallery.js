@@ -55,7 +55,9 @@ function thumbnail(tile, prediction) {
   );
 }
 
-function caption({ run, outcome, p_false }, namesRun) {
+function caption({ run, outcome, p_false, score }, namesRun) {
+  if (outcome === "no_answer" && score != null)
+    return h("small", null, namesRun && `${run}: `, `Score ${score.toFixed(2)}`);
   const confidence = p_false !== null && ` · ${p_false.toFixed(2)}`;
   return h("small", null, namesRun && `${run}: `, OUTCOMES[outcome], confidence);
 }
