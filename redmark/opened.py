@@ -1,9 +1,11 @@
 """`open`: a workspace, for a script."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
+
+from pydantic import JsonValue
 
 from redmark.api import Spec, choose_models
 from redmark.models.errors import RedmarkError
@@ -11,7 +13,6 @@ from redmark.models.progress import Progress
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.storage import library
 from redmark.storage.exporting.manifest import Manifest
-from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.importing.sources import Source
 from redmark.storage.records import Record, Truth
@@ -84,10 +85,21 @@ class OpenWorkspace:
         columns: Mapping[str, str] | None = None,
         encoding: str | None = None,
         prompt: str = "",
+        meanings: Mapping[str, str] | None = None,
+        meta: Mapping[str, JsonValue] | None = None,
+        tags: Sequence[str] = (),
     ) -> ImportReport:
         """As `redmark import`. A bad row fails alone, and is listed in the report's `problems`."""
         progress = Progress()
-        options = ReadOptions(Path(images) if images else None, dict(columns or {}), encoding, default_prompt=prompt)
+        options = importing.read_options(
+            images=Path(images) if images else None,
+            columns=columns,
+            meanings=meanings,
+            encoding=encoding,
+            prompt=prompt,
+            meta=meta,
+            tags=tags,
+        )
         source = Source(importing.local_path(os.fspath(path), progress), options)
         return importing.import_source(self._workspace, source, progress)
 

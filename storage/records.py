@@ -78,6 +78,10 @@ class Record(BaseModel):
         return self
 
 
+class Digest(Record):
+    """From an export that gives only an item's truth, and not who said what. Work that is stored outranks it."""
+
+
 class Truth(Judgement):
     """What an item's annotations settle on, and where that came from."""
 

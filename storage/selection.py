@@ -4,10 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, Connection, FunctionElement, Text, and_, case, cast, func, literal_column, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FunctionElement,
+    Text,
+    and_,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.ext.compiler import compiles
 
-from redmark.storage.tables import items
+from redmark.storage.tables import annotations, items
 
 
 class _Spelled(FunctionElement[str]):
@@ -69,6 +81,7 @@ class Matching:
     added_after: int = 0  # an item's key
     active: bool = False  # only those that are not archived
     settled: bool = False  # only those that have a truth
+    overlap: int = 1  # only those with this many answers, or a review
 
     def condition(self, connection: Connection) -> ColumnElement[bool]:
         conditions = [matching(self.search)]
@@ -82,7 +95,17 @@ class Matching:
             conditions.append(~items.c.archived)
         if self.settled:
             conditions.append(items.c.truth.is_not(None))
+        if self.overlap > 1:
+            conditions.append(has_all_answers(self.overlap))
         return and_(*conditions)
+
+
+def has_all_answers(overlap: int) -> ColumnElement[bool]:
+    """A review is enough by itself, and so is a script's answer, which is known by construction."""
+    revision = annotations.c
+    weight = case(((revision.kind == "review") | (revision.source == "script"), overlap), else_=1)
+    in_force = (revision.item_pk == items.c.pk, revision.latest, revision.answer.is_not(None))
+    return select(func.coalesce(func.sum(weight), 0)).where(*in_force).scalar_subquery() >= overlap
 
 
 EVERYTHING = Matching()

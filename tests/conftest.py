@@ -105,12 +105,13 @@ def mock_server(monkeypatch):
 
 
 @pytest.fixture
-def serve(workspace):
+def serve(workspace, tmp_path_factory, monkeypatch):
     """Starts the studio inside the test's process, with scripted models unless a host is given."""
     from redmark.studio.web import server
     from redmark.studio.web.access import Access
     from redmark.studio.web.state import Studio
 
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path_factory.mktemp("gradio")))
     running = []
 
     def start(host=None, demo=False):

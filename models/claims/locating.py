@@ -115,10 +115,8 @@ class Pointer:
         # With "a red car and a blue car", the car that is rightly red is not the one that should be blue.
         others = {one.thing for one in self.demands if one.thing and one.thing.colour and one.thing.name == thing.name}
         likely = self.scene.likely(thing)
-        other_colours = {other.colour for other in others - {thing}}
-        spoken_for = [box for box in likely if other_colours and self.scene.main_colour(box) in other_colours]
-        wanted = max((one.least for one in self.demands if one.kind == "count" and one.thing == thing), default=1)
-        boxes = [box for box in likely if box not in spoken_for and box not in self._blamed][: max(wanted, 1)]
+        spoken_for = [box for other in others - {thing} for box in self._rightly_coloured(other, likely)]
+        boxes = [box for box in likely if box not in spoken_for and box not in self._blamed][: self._wanted(thing)]
         if likely and not boxes:
             return self._to_add(demand, f"there is no {demand.words.partition(' ')[2]}", "missing")
         seen_colour = self.scene.main_colour(boxes[0]) if boxes and thing.colour and demand.expected else thing.colour
@@ -126,6 +124,15 @@ class Pointer:
             _denial(demand) if seen_colour == thing.colour else f"the {thing.name} is {seen_colour}, not {thing.colour}"
         )
         return self._boxed(demand, note, "attribute", boxes)
+
+    def _wanted(self, thing: Thing) -> int:
+        return max([1, *(one.least for one in self.demands if one.kind == "count" and one.thing == thing)])
+
+    def _rightly_coloured(self, thing: Thing, boxes: list[Box]) -> list[Box]:
+        """No more than the prompt asks for: of two blue cars, one may be the car that should be red."""
+        coloured = [box for box in boxes if self.scene.main_colour(box) == thing.colour]
+        coloured.sort(key=lambda box: self.scene.colour_odds(box, str(thing.colour)), reverse=True)
+        return coloured[: self._wanted(thing)]
 
     def _wrong_arrangement(self, demand: Demand, thing: Thing) -> Fault:
         placed = placement(demand, self.scene) if demand.side else None

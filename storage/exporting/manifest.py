@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from redmark.models.verdict import Action
+
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 
@@ -21,9 +23,13 @@ class Manifest(BaseModel):
     format: str
     val: float | None = None
     labels: list[str] | None = None
+    actions: dict[str, Action] | None = None  # each label's usual one
+    guidelines: str | None = None
     convention: str | None = None
     runs: dict[str, RunDescription] | None = None
     repeated_for_balance: int | None = None
     items: dict[str, int] | None = None  # by split
+    left_out: dict[str, int] | None = None  # items that have a truth, by why it is not in the export
     sources: dict[str, int] | None = None
     contents: list[str] = []
+    fingerprint: str | None = None  # of the files, to tell whether they have been changed

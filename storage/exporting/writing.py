@@ -1,8 +1,7 @@
 """What every writer needs: the items, their split, their images, and files that close themselves."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,22 +9,35 @@ from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
 import pydantic_core
-from PIL import Image
 from pydantic import JsonValue
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from redmark.models.errors import RedmarkError
+from redmark.models.image_metadata import without_metadata
+from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
 from redmark.models.verdict import Box, Judgement, Labels, RequestKind, Size
 from redmark.storage.exporting.manifest import Manifest, RunDescription
 from redmark.storage.exporting.splits import Splitter
-from redmark.storage.image_store import ImageStore
+from redmark.storage.image_store import BadImage, ImageStore
+from redmark.storage.integrity import HOW_TO_MEND, describe_bad_images, images_in_use
 from redmark.storage.records import StoredItem, Truth
 from redmark.storage.rows import item_pages
 from redmark.storage.runs import read_runs
+from redmark.storage.selection import has_all_answers
+from redmark.storage.settings import Settings
 from redmark.storage.tables import items, training_images
 
 WithItem = TypeVar("WithItem", bound=tuple[Any, ...])  # an item's row comes first
+_LEFT_OUT = {
+    "awaiting_answers": "still lack answers or a review, at this overlap",
+    "unlocated": "have an error with no box, which would read as no error",
+}
+_NAMED_IMAGES = 20  # in a message
+
+
+def describe_left_out(counts: Mapping[str, int]) -> str:
+    return " ".join(f"Left out {count:,} items that {_LEFT_OUT[cause]}." for cause, count in counts.items())
 
 
 class TrainingDialect(Protocol):
@@ -47,16 +59,22 @@ class Export:
     progress: Progress
     manifest: Manifest
     where: ColumnElement[bool]
-    labels: Labels
+    settings: Settings
     val_share: float = 0
     run: str | None = None
     counts: Counter[str] = field(default_factory=Counter)  # items by split
     sources: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)  # by a key of _LEFT_OUT
 
     def __post_init__(self) -> None:
         self._files: dict[str, IO[bytes]] = {}
         self._copies: dict[str, Future[Any]] = {}
         self._copier = ThreadPoolExecutor(2)
+        self._bad_images: dict[str, BadImage] = {}
+
+    @property
+    def labels(self) -> Labels:
+        return self.settings.labels
 
     @property
     def active(self) -> list[ColumnElement[bool]]:
@@ -85,14 +103,26 @@ class Export:
     def truth_of(self, item: StoredItem) -> Truth:
         return Truth.model_validate(item.stored_truth).with_actions(self.labels)
 
-    def truths(self, split: str | None = None) -> Iterator[tuple[StoredItem, Truth]]:
-        for page in item_pages(self.connection, *self.active, items.c.truth.is_not(None)):
+    def truths(self, split: str | None = None, *, only_located: bool = False) -> Iterator[tuple[StoredItem, Truth]]:
+        """Those fit to learn from. `only_located` is for formats in which an error is nothing but its box."""
+        with_truth = [*self.active, items.c.truth.is_not(None)]
+        if self.settings.overlap > 1:
+            is_final = has_all_answers(self.settings.overlap)
+            counting = select(func.count()).select_from(items).where(*with_truth, ~is_final)
+            if waiting := self.connection.scalar(counting):
+                self.left_out["awaiting_answers"] = waiting
+            with_truth.append(is_final)
+        for page in item_pages(self.connection, *with_truth):
             for item in page:
-                if split in (None, self.split(item)):
-                    truth = self.truth_of(item)
-                    self._count(item)
-                    self.sources[truth.source] += 1
-                    yield item, truth
+                if split not in (None, self.split(item)):
+                    continue
+                truth = self.truth_of(item)
+                if only_located and not (truth.answer or truth.boxes):
+                    self.left_out["unlocated"] += 1
+                    continue
+                self._count(item)
+                self.sources[truth.source] += 1
+                yield item, truth
 
     def runs(self) -> dict[str, RunDescription]:
         """Oldest first."""
@@ -118,13 +148,20 @@ class Export:
             self._copies[relative] = self._copier.submit(self._copy, name, self.folder / relative, size)
         return relative
 
+    def image_bytes(self, name: str) -> bytes:
+        """Without its metadata. Empty for a bad image: the export goes on, so that it can name them all, and fails."""
+        try:
+            return without_metadata(self.store.checked(name))
+        except BadImage as error:
+            self._bad_images[name] = error.with_traceback(None)
+            return b""
+
     def _copy(self, name: str, target: Path, size: Size | None) -> None:
-        if not self.store.holds(name):
-            raise RedmarkError(f"The image {name} is missing from the workspace: run redmark check.")
-        if size:
-            self.store.load(name).resize(size, Image.Resampling.BICUBIC).save(target, compress_level=1)
+        data = self.image_bytes(name)
+        if data and size:
+            Picture(name, size, data, name).load(size).save(target, compress_level=1)
         else:
-            shutil.copyfile(self.store.path(name), target)
+            target.write_bytes(data)
 
     def images(self, item: StoredItem) -> list[str]:
         return [self.image(name) for name in (*item.references, item.image)]
@@ -168,3 +205,12 @@ class Export:
         if not failure:
             for copy in self._copies.values():
                 copy.result()  # raises if the copy failed
+            self._require_sound_images()
+
+    def _require_sound_images(self) -> None:
+        if not self._bad_images:
+            return
+        problems = sorted(describe_bad_images(self._bad_images.values(), images_in_use(self.connection)))
+        if len(problems) > _NAMED_IMAGES:
+            problems[_NAMED_IMAGES:] = [f"So are {len(problems) - _NAMED_IMAGES:,} more"]
+        raise RedmarkError(f"Nothing was exported. {'. '.join(problems)}. {HOW_TO_MEND}")

@@ -1,24 +1,26 @@
 """COCO. Its boxes are [x, y, width, height]; prompts and verdicts ride along as further keys of an image."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pydantic_core
 
-from redmark.models.verdict import REGION_DETAILS, Region
+from redmark.models.verdict import REGION_DETAILS, Region, Size
 from redmark.storage.exporting.writing import Export
-from redmark.storage.formats.embedded_prompts import prompt_for
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import Locator, ReadOptions
+from redmark.storage.importing.importer import Entry, refusal
+from redmark.storage.importing.listing import Listed
+from redmark.storage.importing.locating import Locator
+from redmark.storage.importing.prompts import PromptFinder
 from redmark.storage.records import Annotation, Prediction, Record, StoredItem, Truth
-from redmark.storage.standing import Attention
 
 Json = dict[str, Any]  # an object of the file, as it stands
 _OF_THE_ANSWER = ("annotator", "source", "explanation", "claims")
+# An image's other keys go to its meta.
+_READ_KEYS = {"id", "file_name", "width", "height", "item_id", "prompt", "caption", "question", "references", "meta"}
+_READ_KEYS |= {"answer", *_OF_THE_ANSWER}
 
 
 def recognises(data: Any) -> bool:
@@ -26,10 +28,26 @@ def recognises(data: Any) -> bool:
     return has_images and ("annotations" in data or "categories" in data)
 
 
-def read(path: Path, options: ReadOptions, data: Json) -> Iterator[Entry]:
+def read(file: Listed, finder: PromptFinder, data: Json) -> Iterator[Entry]:
     """An object with a `score` is a prediction. An image with no objects and no `answer` is still to be annotated."""
-    reader = _Reader(path, options, data)
-    return (Entry(f"image {number}", partial(reader.record, image)) for number, image in enumerate(data["images"], 1))
+    reader = _Reader(file, finder, data)
+    for number, image in enumerate(data["images"], 1):
+        yield Entry(f"image {number}", partial(reader.record, image), image)
+    for image_id, objects in reader.objects.items():
+        if image_id not in reader.uses_of_id:
+            yield refusal(f"image_id {image_id}", f"{len(objects):,} annotations have it, and no image has that id")
+
+
+def require_size(stated: tuple[Any, Any], size: Size, name: str) -> None:
+    if all(stated) and tuple(map(float, stated)) != size:
+        raise ValueError(
+            f"its boxes are for a {stated[0]}×{stated[1]} image, and {name} is {size[0]}×{size[1]} upright"
+        )
+
+
+def _key(value: object) -> str:
+    """1, 1.0 and "1" are one id."""
+    return str(value).removesuffix(".0")
 
 
 def _is_scored(found: Json) -> bool:
@@ -37,55 +55,59 @@ def _is_scored(found: Json) -> bool:
 
 
 class _Reader:
-    def __init__(self, path: Path, options: ReadOptions, data: Json) -> None:
-        self.run = path.stem
-        self.options = options
-        self.locator = Locator(path, options, by_name=True)
-        self.labels = {category["id"]: category["name"] for category in data.get("categories", [])}
-        self.objects: defaultdict[object, list[Json]] = defaultdict(list)
-        for found in data.get("annotations", []):
-            self.objects[found["image_id"]].append(found)
-        self.is_a_run = any(map(_is_scored, data.get("annotations", [])))
+    def __init__(self, file: Listed, finder: PromptFinder, data: Json) -> None:
+        self.run = file.path.stem
+        self.finder = finder
+        images = [image for image in data["images"] if isinstance(image, dict)]
+        self.locator = Locator(file, finder.batch, lambda: (image.get("file_name") for image in images), foreign=True)
+        self.uses_of_id = Counter(_key(image.get("id")) for image in images)
+        self.labels = {_key(category["id"]): category["name"] for category in data.get("categories") or []}
+        self.objects: defaultdict[str, list[Json]] = defaultdict(list)
+        for found in data.get("annotations") or []:
+            self.objects[_key(found["image_id"])].append(found)
+        self.is_a_run = any(map(_is_scored, data.get("annotations") or []))
 
     def record(self, image: Json, files: ImageFiles) -> Record:
         file = self.locator.find(image["file_name"])
-        boxed = [found for found in self.objects[image["id"]] if "bbox" in found]
-        size = files[file].size
-        stated = (image.get("width"), image.get("height"))
-        if boxed and all(stated) and stated != size:
-            raise ValueError(
-                f"its boxes are for a {stated[0]}×{stated[1]} image, and "
-                f"{image['file_name']} is {size[0]}×{size[1]} upright"
-            )
+        objects = self.objects.get(_key(image["id"]), [])
+        if objects and self.uses_of_id[_key(image["id"])] > 1:
+            raise ValueError(f"another image has its id {image['id']} too, so its annotations could be either's")
+        fields = self._prompt(image, objects, file)
+        boxed = [found for found in objects if "caption" not in found or found.get("bbox")]
+        if boxed:
+            require_size((image.get("width"), image.get("height")), files[file].size, image["file_name"])
+        others = {key: value for key, value in image.items() if key not in _READ_KEYS and value not in (None, "")}
         return Record(
-            id=image.get("item_id"),
+            id=image.get("item_id") or fields.get("id"),
             image=file,
-            references=[self.locator.find(name) for name in image.get("references", [])],
-            prompt=self._prompt(image, file),
-            question=image.get("question", ""),
-            meta=image.get("meta", {}),
+            references=[self.locator.find(name) for name in image.get("references") or []],
+            prompt=fields["prompt"],
+            question=image.get("question") or "",
+            meta=fields["meta"] | others | (image.get("meta") or {}),
             annotations=self._annotations(image, [found for found in boxed if not _is_scored(found)]),
             predictions=[self._prediction(list(filter(_is_scored, boxed)))] if self.is_a_run else [],
         )
 
-    def _prompt(self, image: Json, file: str) -> str:
-        captions = (found["caption"] for found in self.objects[image["id"]] if "caption" in found)
-        stated: str = image.get("prompt") or image.get("caption") or next(captions, "")
-        if stated or image.get("question"):
-            return stated
-        return prompt_for(Path(file), self.options) or self.options.default_prompt
+    def _prompt(self, image: Json, objects: list[Json], file: str) -> Json:
+        captions = [found["caption"] for found in objects if found.get("caption")]
+        stated = image.get("prompt") or image.get("caption")
+        if not stated and len(set(captions)) > 1:
+            self.finder.batch.note("Where an image has several captions, the first is its prompt.")
+        if stated or captions or image.get("question"):
+            return {"prompt": stated or next(iter(captions), ""), "meta": {}}
+        return self.finder.fields_for(file)
 
     def _annotations(self, image: Json, drawn: list[Json]) -> list[Annotation]:
-        answer = image.get("answer", False if drawn else None)
+        answer = False if drawn and image.get("answer") is None else image.get("answer")
         if answer is None:
             return []
-        details = {"annotator": "coco"} | {key: image[key] for key in _OF_THE_ANSWER if key in image}
+        details = {"annotator": "coco"} | {key: image[key] for key in _OF_THE_ANSWER if image.get(key)}
         return [Annotation.model_validate({"answer": answer, "boxes": list(map(self._region, drawn)), **details})]
 
     def _prediction(self, scored: list[Json]) -> Prediction:
         """A detection's score is its confidence in an error, and a detector that finds none passes the image."""
-        surest_first = sorted(scored, key=lambda found: -found["score"])
-        confidence = surest_first[0]["score"] if scored else 0
+        surest_first = sorted(scored, key=lambda found: -float(found["score"]))
+        confidence = float(surest_first[0]["score"]) if scored else 0
         return Prediction(
             run=self.run,
             answer=not scored,
@@ -95,17 +117,29 @@ class _Reader:
         )
 
     def _region(self, found: Json) -> Region:
-        x, y, width, height = found["bbox"]
+        x, y, width, height = map(float, found.get("bbox") or _around_polygons(found))
         details = {key: found[key] for key in REGION_DETAILS if found.get(key) not in (None, "")}
         bbox = [x, y, round(x + width, 6), round(y + height, 6)]
-        return Region.model_validate({"bbox": bbox, "label": self.labels.get(found.get("category_id"), ""), **details})
+        category = found.get("category_id")
+        if category is not None and _key(category) not in self.labels:
+            self.finder.batch.note(f"No category has the id {category}, so its boxes have no label.")
+        return Region.model_validate({"bbox": bbox, "label": self.labels.get(_key(category), ""), **details})
+
+
+def _around_polygons(found: Json) -> list[float]:
+    polygons = found.get("segmentation")
+    if not (polygons and isinstance(polygons, list)):
+        raise ValueError("one of its annotations has neither a bbox nor a polygon")
+    xs = [x for polygon in polygons for x in polygon[0::2]]
+    ys = [y for polygon in polygons for y in polygon[1::2]]
+    return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
 
 
 def write(export: Export) -> None:
     categories = {label: number for number, label in enumerate(export.labels, 1)}
     images: defaultdict[str, list[Json]] = defaultdict(list)  # by split
     objects: defaultdict[str, list[Json]] = defaultdict(list)
-    for item, truth in export.truths():
+    for item, truth in export.truths(only_located=True):
         split = export.split(item)
         images[split].append(_image_entry(export, item, truth))
         for region in truth.boxes:
@@ -130,7 +164,7 @@ def write(export: Export) -> None:
 
 
 def _image_entry(export: Export, item: StoredItem, truth: Truth) -> Json:
-    entry = {
+    return {
         "id": item.pk,
         "file_name": export.image(item.image),
         "width": item.width,
@@ -142,6 +176,3 @@ def _image_entry(export: Export, item: StoredItem, truth: Truth) -> Json:
         "meta": item.meta,
         **truth.model_dump(include={"answer", *_OF_THE_ANSWER}),
     }
-    if item.attention == Attention.BOXES_DIFFER and not truth.boxes:
-        entry["annotator"] = "consensus"  # a verdict that was agreed without its boxes is no one person's answer
-    return entry

@@ -55,7 +55,7 @@ Add the licence and the origin of the images before you publish this.
 def write(export: Export) -> None:
     def rows(split: str) -> Iterator[dict[str, Any]]:
         for item, truth in export.truths(split):
-            image, *references = (picture(export.store.path(name)) for name in (item.image, *item.references))
+            image, *references = (picture(export.image_bytes(name), name) for name in (item.image, *item.references))
             boxes = [region.model_dump() for region in truth.boxes]
             claims = [claim.model_dump() for claim in truth.claims]
             fields = {

@@ -12,10 +12,8 @@ from sqlalchemy import Row
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.writing import Export
-from redmark.storage.formats.table import RowReader
-from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import ReadOptions, open_text, refusal, require_decoded
+from redmark.storage.formats.table import Row as TableRow
+from redmark.storage.importing.reading import ReadOptions, open_text, require_decoded
 from redmark.storage.records import Annotation, Prediction, Record, StoredItem
 from redmark.storage.rows import item_histories
 
@@ -23,30 +21,32 @@ MAX_LINE = 2**24  # characters
 _NO_DEFAULT = object()  # equal to no value, so a field that has it is always written
 
 
-def read(path: Path, options: ReadOptions) -> Iterator[Entry]:
-    reader = RowReader(path, options)
-
-    def record(line: str, image_files: ImageFiles) -> Record:
-        try:
-            row = json.loads(require_decoded(line))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"it is not JSON ({error.msg.lower()} at column {error.colno})") from error
-        except RecursionError as error:
-            raise ValueError("it is nested too deeply") from error
-        return reader.record(row, image_files)
-
+def rows(path: Path, options: ReadOptions) -> Iterator[TableRow]:
     with open_text(path, options) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
+            where = f"line {number}"
+            text = line.strip().lstrip("\ufeff")  # files joined end to end keep their byte order marks
             if len(line) == MAX_LINE:
-                yield refusal(f"line {number}", f"it is longer than the limit of {MAX_LINE:,} characters")
+                yield TableRow(where, line[:10_000], f"it is longer than the limit of {MAX_LINE:,} characters")
                 while len(line) == MAX_LINE and not line.endswith("\n"):
                     line = file.readline(MAX_LINE)
-            elif number == 1 and line.lstrip("\ufeff ").startswith("["):
+            elif number == 1 and text.startswith("["):
                 raise RedmarkError(f"{path.name} holds one JSON list, not an item a line: rename it to end in .json.")
-            else:
-                text = line.strip().lstrip("\ufeff")  # files joined end to end keep their byte order marks
-                if text:
-                    yield Entry(f"line {number}", partial(record, text))
+            elif number == 1 and text == "{":  # one object, spread over lines
+                yield _parsed(where, text + file.read(MAX_LINE))
+            elif text:
+                yield _parsed(where, text)
+
+
+def _parsed(where: str, text: str) -> TableRow:
+    try:
+        return TableRow(where, json.loads(require_decoded(text)))
+    except json.JSONDecodeError as error:
+        return TableRow(where, text, f"it is not JSON ({error.msg.lower()} at column {error.colno})")
+    except RecursionError:
+        return TableRow(where, "", "it is nested too deeply")
+    except ValueError as error:
+        return TableRow(where, text, str(error))
 
 
 def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any] | StoredItem], dict[str, Any]]:
@@ -68,6 +68,7 @@ def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any] |
 
 def write(export: Export) -> None:
     export.manifest.runs = export.runs()
+    export.manifest.guidelines = export.settings.guidelines or None
     record = _compactor(Record, {"id", "image"})
     annotation = _compactor(Annotation, {"annotator", "answer", "boxes"})
     prediction = _compactor(Prediction, {"run", "status", "answer", "boxes"})

@@ -56,7 +56,7 @@ def _row(export: Export, task: RlTask, item: StoredItem) -> Mapping[str, object]
     main_box = export.dialect.encode(truth.boxes[0].bbox, item.size) if truth.boxes else None
     return {
         "problem": "<image>" * len(paths) + request,
-        "images": [picture(export.copied(path)) for path in paths],
+        "images": [picture(export.copied(path).read_bytes(), path.rpartition("/")[2]) for path in paths],
         "task": kind.title(),
         "answer": {"bool": truth.answer, "bbox": main_box},
         "id": item.id,

@@ -1,7 +1,7 @@
 """Parquet files with their pictures inside, as `datasets` reads them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 _GROUP = 64  # rows in memory at once
+_GROUP_BYTES = 128 * 2**20
 
 
 def struct_of(model: type[BaseModel]) -> Any:
@@ -29,14 +30,26 @@ def _arrow_type(schema: dict[str, Any]) -> Any:
     return {"string": pa.string(), "boolean": pa.bool_(), "integer": pa.int64(), "number": pa.float64()}[schema["type"]]
 
 
-def picture(path: Path) -> dict[str, Any]:
-    return {"bytes": path.read_bytes(), "path": path.name}
+def picture(data: bytes, name: str) -> dict[str, Any]:
+    return {"bytes": data, "path": name}
+
+
+def _next_group(rows: Iterator[Mapping[str, object]]) -> list[Mapping[str, object]]:
+    group = []
+    size = 0
+    for row in islice(rows, _GROUP):
+        group.append(row)
+        cells = (cell for value in row.values() for cell in (value if isinstance(value, list) else [value]))
+        size += sum(len(cell.get("bytes", b"")) for cell in cells if isinstance(cell, dict))
+        if size > _GROUP_BYTES:
+            break
+    return group
 
 
 def write_parquet(path: Path, columns: dict[str, Any], rows: Iterable[Mapping[str, object]]) -> None:
     """Nothing is written where there are no rows."""
     rows = iter(rows)
-    group = list(islice(rows, _GROUP))
+    group = _next_group(rows)
     if not group:
         return
     schema = _schema(columns)
@@ -44,7 +57,7 @@ def write_parquet(path: Path, columns: dict[str, Any], rows: Iterable[Mapping[st
     with pq.ParquetWriter(path, schema, use_dictionary=False) as writer:
         while group:
             writer.write_table(pa.Table.from_pylist(group, schema))
-            group = list(islice(rows, _GROUP))
+            group = _next_group(rows)
 
 
 def _schema(columns: dict[str, Any]) -> Any:

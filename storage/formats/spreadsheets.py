@@ -2,18 +2,16 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.formats.table import HEADER_WITHIN, RowReader, plain_name
+from redmark.storage.formats.table import HEADER_WITHIN, Columns, Row, no_header
 from redmark.storage.importing.archives import require_unpackable
-from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import ReadOptions, Unrecognised, open_text, refusal, require_decoded
-from redmark.storage.records import Record
+from redmark.storage.importing.reading import ReadOptions, open_text, plain_name, require_decoded
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -22,27 +20,32 @@ _DELIMITERS = ",\t;|"
 _MAX_LINE = 2**22  # characters read at once
 
 
-def read_csv(path: Path, options: ReadOptions) -> Iterator[Entry]:
-    reader = RowReader(path, options)
+def csv_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
+    columns = Columns(options)
     with open_text(path, options) as file:
-        delimiter = _find_delimiter(file, reader)
+        delimiter = _find_delimiter(file, columns)
         # A tab-separated file is often written with no quoting at all, and then its quotes are only text.
         quoted = delimiter != "\t" or _quotes_are_valid(file, delimiter)
-        broken: list[Entry] = []
-        rows = _numbered(_csv_rows(file, delimiter, quoted=quoted), broken)
-        yield from _entries(reader, rows, "line")
-        yield from broken
+        broken: list[tuple[range, str]] = []
+        yield from _below_header(path, columns, _numbered(_csv_rows(file, delimiter, quoted=quoted), broken), "line")
+        yield from _broken_rows(file, broken)
 
 
-def _find_delimiter(file: IO[str], reader: RowReader) -> str:
-    """Whichever makes a header of one of the first lines."""
+def _header_rank(columns: Columns, cells: Sequence[object]) -> int:
+    """0 for a row that is no header. One cell alone is a title."""
+    names = [str(cell) for cell in cells if cell]
+    return columns.fullness(names) if len(names) > 1 else 0
+
+
+def _find_delimiter(file: IO[str], columns: Columns) -> str:
+    """Whichever makes the best header of one of the first lines."""
     top = [file.readline(10_000).strip("\r\n") for _ in range(HEADER_WITHIN)]
-    for line in top:
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if reader.is_header(cells):
-                return delimiter
-    return ","
+
+    def rank(choice: tuple[str, str]) -> int:
+        line, delimiter = choice
+        return _header_rank(columns, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+
+    return max(product(top, _DELIMITERS), key=rank)[1]
 
 
 def _csv_rows(file: IO[str], delimiter: str, *, quoted: bool) -> "Reader":
@@ -63,8 +66,8 @@ def _quotes_are_valid(file: IO[str], delimiter: str) -> bool:
     return True
 
 
-def _numbered(rows: "Reader", broken: list[Entry]) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on. A row that cannot be parsed adds a refusal to `broken`."""
+def _numbered(rows: "Reader", broken: list[tuple[range, str]]) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line that it starts on. One that cannot be parsed adds its lines and the cause to `broken`."""
     while True:
         line = rows.line_num + 1
         try:
@@ -72,60 +75,79 @@ def _numbered(rows: "Reader", broken: list[Entry]) -> Iterator[tuple[int, list[s
         except StopIteration:
             return
         except csv.Error as error:
-            span = f"lines {line} to {rows.line_num}" if rows.line_num > line else f"line {line}"
-            broken.append(refusal(span, f"a quote is unclosed or a cell too long ({describe(error)})"))
+            broken.append(
+                (range(line, rows.line_num + 1), f"a quote is unclosed or a cell too long ({describe(error)})")
+            )
 
 
-def read_xlsx(path: Path, options: ReadOptions) -> Iterator[Entry]:
-    """Every sheet that has a header. The file is unrecognised only if none has."""
+def _broken_rows(file: IO[str], broken: list[tuple[range, str]]) -> Iterator[Row]:
+    file.seek(0)
+    lines = iter(partial(file.readline, _MAX_LINE), "")
+    done = 0
+    for numbers, cause in broken:
+        text = "".join(islice(lines, numbers.start - 1 - done, numbers.stop - 1 - done))
+        done = numbers.stop - 1
+        yield Row(f"lines {numbers.start} to {done}" if len(numbers) > 1 else f"line {done}", text, cause)
+
+
+def xlsx_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
+    """Of the sheets with the best headers. The file is unrecognised only if none has one."""
     import openpyxl
 
     require_unpackable(path)
-    reader = RowReader(path, options)
-    found_header = False
-    book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    try:
+    columns = Columns(options)
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        ranks = {}
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some programs record them wrongly
-            rows = enumerate(sheet.iter_rows(values_only=True), 1)
-            try:
-                yield from _entries(reader, rows, f"sheet {sheet.title}, row")
-                found_header = True
-            except Unrecognised:
-                if not found_header and sheet is book.worksheets[-1]:
-                    raise
-    finally:
-        book.close()
+            top = islice(sheet.iter_rows(values_only=True), HEADER_WITHIN)
+            ranks[sheet] = max((_header_rank(columns, cells) for cells in top), default=0)
+        for sheet, rank in ranks.items():
+            if rank == max(ranks.values()):
+                rows = enumerate(sheet.iter_rows(values_only=True), 1)
+                yield from _below_header(path, columns, rows, f"sheet {sheet.title}, row")
 
 
-def _entries(reader: RowReader, rows: Iterable[tuple[int, Sequence[object]]], unit: str) -> Iterator[Entry]:
-    """The rows below the header, without blank ones and repeats of the header. `unit` goes before a row's number."""
+def _below_header(
+    path: Path, columns: Columns, rows: Iterable[tuple[int, Sequence[object]]], unit: str
+) -> Iterator[Row]:
+    """Without blank rows and repeats of the header. `unit` goes before a row's number."""
     rows = iter(rows)
     top = list(islice(rows, HEADER_WITHIN))
-    top_cells = [cells for _, cells in top]
-    header_at = next((index for index, cells in enumerate(top_cells) if reader.is_header(map(str, cells))), None)
-    if header_at is None:
-        raise reader.no_header(top_cells[0] if top_cells else [])
-    header = [str(cell or "").strip() for cell in top_cells[header_at]]
-    _require_distinct(reader, header)
+    ranks = [_header_rank(columns, cells) for _, cells in top]
+    if not any(ranks):
+        raise no_header(path, top[0][1] if top else [])
+    header_at = ranks.index(max(ranks))
+    header = [str(cell or "").strip() for cell in top[header_at][1]]
+    _require_distinct(path, columns, header)
+    names = _column_names(header)
     for number, cells in chain(top[header_at + 1 :], rows):
         texts = ["" if cell is None else str(cell).strip() for cell in cells]
         if any(texts) and texts[: len(header)] != header:
-            yield Entry(f"{unit} {number}", partial(_record, reader, header, texts))
+            yield _row(f"{unit} {number}", names, texts)
 
 
-def _require_distinct(reader: RowReader, header: list[str]) -> None:
+def _require_distinct(path: Path, columns: Columns, header: list[str]) -> None:
     """Only the columns that are fields need distinct names."""
     plain_names = [plain_name(name) for name in header]
-    for name in reader.mapping(header):
+    for name in columns.fields_of(tuple(header)):
         if plain_names.count(plain_name(name)) > 1:
-            raise RedmarkError(f'{reader.path.name} has two columns named "{name}".')
+            raise RedmarkError(f'{path.name} has two columns named "{name}".')
 
 
-def _record(reader: RowReader, header: list[str], cells: list[str], image_files: ImageFiles) -> Record:
-    require_decoded("".join(header + cells))
-    if any(cells[len(header) :]):
-        raise ValueError("it has more cells than the header, as when a prompt with a comma is not in quotes")
-    named_cells = enumerate(zip(header, cells, strict=False), 1)
-    row = {name or f"column {number}": cell for number, (name, cell) in named_cells}
-    return reader.record(row, image_files)
+def _column_names(header: list[str]) -> list[str]:
+    """A column with no name, or with an earlier one's, is known by its number."""
+    return [
+        name if name and header.index(name) == position else f"{name or 'column'} {position + 1}"
+        for position, name in enumerate(header)
+    ]
+
+
+def _row(where: str, names: list[str], cells: list[str]) -> Row:
+    try:
+        require_decoded("".join(names + cells))
+        if any(cells[len(names) :]):
+            raise ValueError("it has more cells than the header, as when a prompt with a comma is not in quotes")
+    except ValueError as error:
+        return Row(where, "\n".join(cells), str(error))
+    return Row(where, dict(zip_longest(names, cells[: len(names)], fillvalue="")))

@@ -2,8 +2,13 @@
 
 import csv
 import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from redmark.storage.exporting.writing import Export
+from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.records import Record, StoredItem
 from redmark.storage.rows import read_records
 
@@ -21,12 +26,15 @@ _COLUMNS = (
     "tags",
     "meta",
 )
+_DERIVED = ("errors", "labels", "annotators", "wrong words")  # they follow from the annotations
+_RUN_PARTS = ("answer", "p_false", "score")
+_LIKE_A_FORMULA = re.compile(r"'*\s*[=+@-]")  # also after apostrophes, so that taking one off is always right
 
 
 def write(export: Export) -> None:
     runs = [name for name, run in export.runs().items() if not run.archived]
     header = [*_COLUMNS, *(f"{run} {part}" for run in runs for part in ("answer", "p_false"))]
-    header += ["wrong words", *(f"{run} score" for run in runs)]
+    header += ["wrong words", *(f"{run} score" for run in runs), "references"]
     with (export.folder / "summary.csv").open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
         out = csv.writer(file)
         out.writerow(map(_cell, header))
@@ -38,6 +46,7 @@ def write(export: Export) -> None:
                 row += [prediction.answer, prediction.p_false] if prediction else [None, None]
             row.append(cells.get("wrong words"))
             row += [by_run[run].score if run in by_run else None for run in runs]
+            row.append(json.dumps(list(map(export.image, item.references))) if item.references else None)
             out.writerow(map(_cell, row))
 
 
@@ -47,7 +56,7 @@ def _item_cells(item: StoredItem, record: Record) -> dict[str, object]:
         "prompt": item.prompt,
         "question": item.question,
         "annotators": ", ".join(dict.fromkeys(revision.annotator for revision in record.annotations)),
-        "tags": ", ".join(item.tags),
+        "tags": _tags_cell(item.tags),
         "meta": json.dumps(item.meta, ensure_ascii=False) if item.meta else None,
     }
     if truth := item.truth:
@@ -60,6 +69,42 @@ def _item_cells(item: StoredItem, record: Record) -> dict[str, object]:
     return cells
 
 
+def _tags_cell(tags: list[str]) -> str:
+    plain = ", ".join(tags)
+    return plain if _tags_in(plain) == tags and plain == plain.strip() else json.dumps(tags, ensure_ascii=False)
+
+
+def _tags_in(cell: str) -> Any:
+    with suppress(ValueError):
+        if isinstance(tags := json.loads(cell), list):
+            return tags
+    return cell.split(", ") if cell else []
+
+
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return f"'{value}" if isinstance(value, str) and _LIKE_A_FORMULA.match(value) else value
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _LIKE_A_FORMULA.match(cell) else cell
+
+
+def recognises(cells: dict[str, Any]) -> bool:
+    return cells.keys() >= set(_COLUMNS) and all(isinstance(cell, str) for cell in cells.values())
+
+
+def as_row(cells: dict[str, str], image_files: ImageFiles, note: Callable[[str], None]) -> dict[str, Any]:
+    """A line of the summary as a row of any table."""
+    row: dict[str, Any] = {_unescaped(column): _unescaped(cell) for column, cell in cells.items()}
+    if row["errors"] not in ("", "0"):
+        note("A csv export has no boxes, so an item that is new gets only its verdict. A jsonl export has everything.")
+    for column in _DERIVED:
+        row.pop(column, None)
+    row["tags"] = _tags_in(row["tags"])
+    if "references" not in row:  # export 1 has no such column
+        row["references"] = image_files.references_of(row["id"], row["prompt"])
+    runs = [column.removesuffix(" p_false") for column in row if column.endswith(" p_false")]
+    predictions = [{"run": run} | {part: row.pop(f"{run} {part}", None) or None for part in _RUN_PARTS} for run in runs]
+    row["predictions"] = [one for one in predictions if any(one[part] for part in _RUN_PARTS)]
+    return row

@@ -1,17 +1,12 @@
 """ViVerBench: its parquet rows in, and out the response file that its authors' scorer reads."""
 
 import json
-from collections.abc import Iterable, Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.writing import Export
 from redmark.storage.formats.table import RowReader
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.records import Record
 from redmark.storage.rows import read_records
 from redmark.storage.runs import require_run
@@ -21,19 +16,14 @@ def recognises(row: Any) -> bool:
     return isinstance(row, dict) and {"img", "question", "answer", "task"} <= set(row)
 
 
-def read(path: Path, options: ReadOptions, rows: Iterable[tuple[str, Any]]) -> Iterator[Entry]:
-    reader = RowReader(path, options)
-
-    def record(row: dict[str, Any], image_files: ImageFiles) -> Record:
-        shown = row["img"] if isinstance(row["img"], list) else [row["img"]]
-        *references, image = (reader.picture(one, image_files) for one in shown)
-        meta = {"task": row["task"], "prompt_id": row.get("prompt_id")}
-        truth = {"annotator": "ViVerBench", "answer": row["answer"], "explanation": row.get("explanation") or ""}
-        item_id = None if meta["prompt_id"] is None else f"{row['task']}-{meta['prompt_id']}"
-        fields = {"id": item_id, "image": image, "references": references, "question": row["question"]}
-        return Record.model_validate(fields | {"meta": meta, "annotations": [truth]})
-
-    return (Entry(where, partial(record, row)) for where, row in rows)
+def record(reader: RowReader, row: dict[str, Any], image_files: ImageFiles) -> Record:
+    shown = row["img"] if isinstance(row["img"], list) else [row["img"]]
+    *references, image = (reader.picture(one, image_files) for one in shown)
+    meta = {"task": row["task"], "prompt_id": row.get("prompt_id")}
+    truth = {"annotator": "ViVerBench", "answer": row["answer"], "explanation": row.get("explanation") or ""}
+    item_id = None if meta["prompt_id"] is None else f"{row['task']}-{meta['prompt_id']}"
+    fields = {"id": item_id, "image": image, "references": references, "question": row["question"]}
+    return Record.model_validate(fields | {"meta": meta, "annotations": [truth]})
 
 
 def write_responses(export: Export) -> None:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, func, insert, select, update
+from sqlalchemy import Connection, Table, func, insert, literal, select, update
 
 from redmark.models.verdict import Labels, Size
 from redmark.storage import standing, tables
 from redmark.storage.exporting.manifest import RunDescription
+from redmark.storage.image_store import is_stored_name
 from redmark.storage.importing.report import ImportReport
-from redmark.storage.records import Annotation, Prediction, Record
+from redmark.storage.records import Annotation, Digest, Prediction, Record
 from redmark.storage.rows import (
     annotation_of,
     annotation_row,
@@ -32,11 +33,11 @@ class CheckedRecord(NamedTuple):
     identity: str
     record: Record  # with stored names for its images, and boxes inside them
     size: Size
-    stem: str  # of its image's file name
+    filename: str  # of its image
 
     @property
     def wanted_id(self) -> str:
-        return self.record.id or self.stem
+        return self.record.id or self.filename.rsplit(".", 1)[0][:200]
 
 
 @dataclass
@@ -66,6 +67,8 @@ def store(
     renamed = _create_runs(connection, checked, runs, report)
     if renamed:
         _rename_runs(checked, renamed)
+    if any(run.trained_on for run in runs.values()):
+        _follow_training_images(connection, checked)
     new, known = _new_and_known(connection, checked)
     _add_new(connection, new, report)
     if known:
@@ -85,7 +88,8 @@ def _create_runs(
     A run whose name is taken by another verifier's run gets a number, so that the two are never scored as one.
     """
     renamed = {}
-    for wanted in dict.fromkeys(prediction.run for item in checked for prediction in item.record.predictions):
+    predicted = (prediction.run for item in checked for prediction in item.record.predictions)
+    for wanted in dict.fromkeys([*described, *predicted] if checked else []):
         run = described.get(wanted, RunDescription())
         existing = read_runs(connection)
         name = name_for(wanted, run.settings, existing, reuse_archived=True)
@@ -104,6 +108,16 @@ def _rename_runs(checked: list[CheckedRecord], renamed: Mapping[str, str]) -> No
             prediction.run = renamed.get(prediction.run, prediction.run)
         for revision in item.record.annotations:
             revision.shown_run = renamed.get(revision.shown_run or "", revision.shown_run)
+
+
+def _follow_training_images(connection: Connection, checked: list[CheckedRecord]) -> None:
+    """An exported picture gets another name here if its workspace stored it with metadata."""
+    trained = tables.training_images.c
+    for old, new in {item.filename: item.record.image for item in checked}.items():
+        if old != new and is_stored_name(old):
+            done = select(trained.run_pk).where(trained.image == new)
+            lacking = select(trained.run_pk, literal(new)).where(trained.image == old, trained.run_pk.not_in(done))
+            connection.execute(insert(tables.training_images).from_select(["run_pk", "image"], lacking))
 
 
 def _new_and_known(
@@ -191,25 +205,34 @@ def _merge(connection: Connection, known: list[CheckedRecord], report: ImportRep
     pairs = [(stored[item.identity], item.record) for item in known]
     now = time.time()
     rows = _NewRows(
-        annotations=_lacking_annotations(connection, pairs, now),
+        annotations=_lacking_annotations(connection, pairs, now, report),
         predictions=_lacking_predictions(connection, pairs, now, report),
     )
     for item, record in pairs:
-        _merge_meta_and_tags(connection, item, record)
+        _merge_meta_and_tags(connection, item, record, report)
     rows.write(connection, report)
     changed = {row["item_pk"] for row in (*rows.annotations, *rows.predictions)}
     standing.refresh(connection, list(changed))
     report.known += len(known)
 
 
-def _lacking_annotations(connection: Connection, pairs: list[_Pair], now: float) -> list[dict[str, Any]]:
+def _lacking_annotations(
+    connection: Connection, pairs: list[_Pair], now: float, report: ImportReport
+) -> list[dict[str, Any]]:
     labels = read_settings(connection).labels
     stored = annotation_rows(connection, [item["pk"] for item, _ in pairs])
     revisions = {pk: [annotation_of(row) for row in rows] for pk, rows in stored.items()}
     lacking = []
     for item, record in pairs:
         present = revisions.setdefault(item["pk"], [])
+        if isinstance(record, Digest) and present:
+            truth = item["truth"] or {}
+            if any(revision.answer != truth.get("answer") for revision in record.annotations):
+                report.note(f'"{item["id"]}" keeps its own annotations, though the file gives it another verdict.')
+            continue
         for revision in _unseen(record.annotations, present, labels):
+            if not revision.created_at and any(old.annotator == revision.annotator for old in present):
+                report.note(f'"{item["id"]}" has a new answer by "{revision.annotator}", which replaces their last.')
             present.append(revision)  # the page may name this item again
             lacking.append(annotation_row(item["pk"], revision, now))
     return lacking
@@ -230,14 +253,17 @@ def _lacking_predictions(
             kept = stored.get(key)
             if kept is None:
                 lacking.setdefault(key, row)
-            elif (kept.answer, kept.boxes) != (row["answer"], row["boxes"]):
+            elif kept.answer != row["answer"] or not (isinstance(record, Digest) or kept.boxes == row["boxes"]):
                 report.note(f'"{item["id"]}" keeps the prediction that it already has in the run "{prediction.run}".')
     return list(lacking.values())
 
 
-def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: Record) -> None:
+def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: Record, report: ImportReport) -> None:
     """Where both have a meta key, the stored value stays."""
     meta = record.meta | item["meta"]
+    for key, value in record.meta.items():
+        if meta[key] != value:
+            report.note(f'Items that were already there keep the "{key}" that they have in meta.')
     tags = list(dict.fromkeys(item["tags"] + record.tags))
     if meta != item["meta"] or tags != item["tags"]:
         item.update(meta=meta, tags=tags)  # the page may name this item again
@@ -265,6 +291,6 @@ def _content(revision: Annotation, labels: Labels) -> tuple[object, ...]:
     """Without the bookkeeping that other formats drop, so that an export of ours is recognised when it comes back."""
     boxes = [
         ([round(edge, 1) for edge in region.bbox], region.model_dump(exclude={"bbox", "origin"}))
-        for region in revision.with_actions(labels).boxes
+        for region in revision.confirmed().with_actions(labels).boxes
     ]
     return revision.annotator, revision.answer, boxes, revision.explanation

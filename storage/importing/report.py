@@ -5,6 +5,27 @@ from dataclasses import dataclass, field
 LISTED = 1000  # refusals and notes kept for the report; the rest are only counted
 
 
+def add_note(notes: list[str], text: str) -> None:
+    """Each is said once, however many rows give rise to it."""
+    if len(notes) < LISTED and text not in notes:
+        notes.append(text)
+
+
+class NeedsPrompt(ValueError):
+    """An image is held back until somebody gives it a prompt, or mends the cause."""
+
+    def __init__(self, name: str, doubt: str = "", *, is_reported: bool = False, takes_default: bool = False) -> None:
+        if takes_default:
+            remedy = "put one in a .txt file of the same name, give --prompt, or type one on the Data tab"
+            super().__init__(f"it has no prompt{f' ({doubt})' if doubt else ''}: {remedy}")
+        else:
+            super().__init__(f"{doubt}, so {name} is held back")
+        self.doubt = doubt
+        self.name = name  # by which a typed prompt finds it
+        self.is_reported = is_reported  # its row has been counted as refused
+        self.takes_default = takes_default  # the prompt for all would do
+
+
 @dataclass
 class ImportReport:
     added: int = 0
@@ -21,8 +42,7 @@ class ImportReport:
             self.problems.append(f"{where}: {cause.rstrip('.')}.")
 
     def note(self, text: str) -> None:
-        if len(self.notes) < LISTED:
-            self.notes.append(text)
+        add_note(self.notes, text)
 
     def summary(self) -> str:
         text = f"Added {self.added:,} items, {self.annotations:,} annotations and {self.predictions:,} predictions."

@@ -1,225 +1,232 @@
-"""From a file, folder or zip to its rows, whichever format it is in."""
+"""From a file, folder or zip to its entries: the rows of its tables, and then each image that no row is about."""
 
-import json
-import os
-import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.exporting.manifest import MANIFEST, Manifest, RunDescription
-from redmark.storage.formats import coco, jsonl, label_studio, spreadsheets, table, viverbench
-from redmark.storage.formats.embedded_prompts import prompt_for
-from redmark.storage.image_store import StoredImage
 from redmark.storage.importing import archives
-from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
-from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, read_json, refusal, walk
+from redmark.storage.importing.answers import stated_meanings
+from redmark.storage.importing.batch import Batch
+from redmark.storage.importing.image_files import ImageFiles, UnstoredImageFiles
+from redmark.storage.importing.importer import ROW_ERRORS, Entry, refusal
+from redmark.storage.importing.listing import Listed, Listing, listed_in
+from redmark.storage.importing.prompts import PromptFinder
+from redmark.storage.importing.readers import TABLE_SUFFIXES, Reading, explained, open_file
+from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, is_image_name, open_text
+from redmark.storage.importing.report import NeedsPrompt
 from redmark.storage.records import Record
+from redmark.storage.scratch import Scratch
 
-_READERS = {
-    ".jsonl": jsonl.read,
-    ".ndjson": jsonl.read,
-    ".csv": spreadsheets.read_csv,
-    ".tsv": spreadsheets.read_csv,
-    ".xlsx": spreadsheets.read_xlsx,
-}
-_TABLE_SUFFIXES = {*_READERS, ".json", ".parquet"}
-_QUIETLY_SKIPPED = {*IMAGE_SUFFIXES, ".txt", ".md", ".xml", ".json"}  # expected beside tables, so they get no note
+_QUIETLY_SKIPPED = {*IMAGE_SUFFIXES, ".txt", ".caption", ".md", ".xml", ".json"}  # expected, so they get no note
+_FOR_TRAINERS = ("sft", "m1", "llama-factory", "ms-swift")
 _MOST_SURVEYED = 20_000  # rows searched for images without a prompt
-_UNREADABLE = (
-    ValueError,
-    KeyError,
-    TypeError,
-    EOFError,
-    RecursionError,
-    NotImplementedError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_MOST_SEARCHED = 2**25  # characters of an unread table, for the images that it mentions
+_LIST_REACH = 2  # folders below a lone list of prompts, in which its images are looked for
 
 
 @dataclass
 class Source:
-    """Iterate over it for the rows. The other fields fill in as it is read."""
+    """Iterate over it for the entries, and read each before taking the next. The other fields fill in meanwhile."""
 
     path: Path
     options: ReadOptions
     most_unpacked: int = archives.MAX_UNPACKED_BYTES
     runs: dict[str, RunDescription] = field(default_factory=dict)  # as an export's manifest describes them
-    _passed_over: list[str] = field(default_factory=list)  # why, for each file of a folder that was not read
-    _scratch: list[tempfile.TemporaryDirectory[str]] = field(default_factory=list)
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"Passed over: {cause}" for cause in self._passed_over]
+    manifests: list[Manifest] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _unpacked: dict[Path, Scratch] = field(default_factory=dict)  # by zip
 
     def __enter__(self) -> "Source":
         return self
 
     def __exit__(self, *_: object) -> None:
-        for folder in self._scratch:
-            folder.cleanup()
+        while self._unpacked:
+            self._unpacked.popitem()[1].close()
 
-    def __iter__(self) -> Iterator[Entry]:
+    def require_readable(self) -> None:
+        """The faults that show without reading anything."""
         if not self.path.exists():
             raise RedmarkError(f"There is no file or folder {self.path}.")
         if self.options.images and not self.options.images.is_dir():
             raise RedmarkError(f"There is no folder {self.options.images}.")
-        if self.path.is_dir():
-            return self._folder(self.path, self.options)
-        if self.path.suffix.lower() in IMAGE_SUFFIXES:
-            return iter([self._lone_image(self.path, self.path.name, self.options)])
-        return self._file(self.path, self.options)
+        stated_meanings(self.options)
 
-    def _file(self, path: Path, options: ReadOptions) -> Iterator[Entry]:
-        suffix = path.suffix.lower()
-        if suffix not in {*_TABLE_SUFFIXES, ".zip", ".txt"}:
-            raise Unrecognised(f"{path.name} is not an image, a zip or a table ({', '.join(sorted(_TABLE_SUFFIXES))}).")
+    def __iter__(self) -> Iterator[Entry]:
+        self.require_readable()
+        self.notes = []
+        batch = Batch(self.options, notes=self.notes)
+        finder = PromptFinder(batch)
+        file = Listed(self.path.parent.resolve() / self.path.name, fence=self.options.root)
+        if self.path.is_dir() or self.path.suffix.lower() == ".zip":
+            entries = self._folder(finder)
+        elif is_image_name(self.path.name):
+            entries = iter([_lone_image(file, finder)])
+        else:
+            entries = self._lone_table(file, finder)
+        is_empty = True
+        for entry in entries:
+            is_empty = False
+            yield Entry(entry.where, partial(self._read, entry, batch))
+        self.notes += finder.lists.notes()
+        if is_empty:
+            cause = self.notes[-1].removeprefix("Passed over: ") if self.notes else "There are no images or rows in it."
+            raise RedmarkError(f"Nothing to import. {cause}")
+
+    def _read(self, entry: Entry, batch: Batch, image_files: ImageFiles) -> Record:
         try:
-            if suffix == ".zip":
-                self._scratch.append(tempfile.TemporaryDirectory(prefix="redmark-"))
-                folder = Path(self._scratch[-1].name)
-                archives.unpack(path, folder, self.most_unpacked)
-                yield from self._folder(folder, replace(options, root=folder), inside=f"{path.name}/")
-            elif suffix == ".json":
-                yield from self._json(path, options)
-            elif suffix == ".parquet":
-                yield from self._rows(path, options, table.parquet_rows(path))
-            else:
-                self._read_manifest(path.with_name(MANIFEST))
-                yield from _READERS.get(suffix, spreadsheets.read_csv)(path, options)
-        except _UNREADABLE as error:
-            raise RedmarkError(f"{path.name} cannot be read: {describe(error).rstrip('.')}.") from error
+            record = entry.read(image_files)
+        except ROW_ERRORS as error:
+            if entry.text and batch.listing.images:
+                batch.refused.add(_text_of(entry.text), f"{entry.where} was refused ({describe(error).rstrip('.')})")
+            raise
+        if batch.listing.images:
+            batch.mark_named(record.image, record.prompt)
+            for reference in record.references:
+                batch.mark_named(reference)
+        if self.options.meta:
+            for key in self.options.meta.keys() & record.meta.keys():
+                batch.note(f'--meta replaces the "{key}" that the source gives.')
+            record.meta |= self.options.meta
+        if self.options.tags:
+            record.tags = list(dict.fromkeys([*record.tags, *self.options.tags]))
+        return record
+
+    def _lone_table(self, file: Listed, finder: PromptFinder) -> Iterator[Entry]:
+        if file.path.suffix.lower() not in {*TABLE_SUFFIXES, ".txt"}:
+            raise Unrecognised(f"{file.name} is not an image, a zip or a table ({', '.join(sorted(TABLE_SUFFIXES))}).")
+        self._read_manifest(file.path.with_name(MANIFEST))
+        batch = finder.batch
+        with explained(file):
+            reading = open_file(file, finder)
+            if reading.lists_prompts:
+                folder = file.path.parent
+                batch.listing = batch.other_images or Listing(listed_in(folder, depth=_LIST_REACH), folder.name)
+            yield from reading.entries
+        for image in batch.listing.images:
+            with suppress(ValueError):  # a doubt is reported when the entry is read
+                if not finder.lists.for_image(image, None):
+                    continue
+            yield _lone_image(image, finder)
 
     def _read_manifest(self, path: Path) -> None:
         try:
-            self.runs |= Manifest.model_validate_json(path.read_bytes()).runs or {}
-        except (OSError, *_UNREADABLE):
-            pass  # there is none, or it is another program's
+            manifest = Manifest.model_validate_json(path.read_bytes())
+        except (OSError, ValueError):
+            return  # there is none, or it is another program's
+        if manifest.format in _FOR_TRAINERS:
+            raise RedmarkError(f"This is a {manifest.format} export, which only trainers read: import a jsonl one.")
+        self.manifests.append(manifest)
+        self.runs |= manifest.runs or {}
 
-    def _json(self, path: Path, options: ReadOptions) -> Iterator[Entry]:
-        try:
-            data = read_json(path, options)
-        except json.JSONDecodeError as error:
-            if not _starts_with_json(error.doc):
-                raise
-            return jsonl.read(path, options)  # JSON Lines under the shorter suffix
-        if label_studio.recognises(data):
-            return label_studio.read(path, options, data)
-        if coco.recognises(data):
-            return coco.read(path, options, data)
-        rows = _json_rows(path, options, data)
-        return self._rows(path, options, ((f"item {number}", row) for number, row in enumerate(rows, 1)))
-
-    def _rows(self, path: Path, options: ReadOptions, rows: Iterator[tuple[str, Any]]) -> Iterator[Entry]:
-        top = list(islice(rows, 1))
-        reader = viverbench.read if top and viverbench.recognises(top[0][1]) else table.read_rows
-        return reader(path, options, chain(top, rows))
-
-    def _folder(self, folder: Path, options: ReadOptions, *, inside: str = "") -> Iterator[Entry]:
-        """Its tables first, then each image that no table named. `inside` names the zip that it came out of."""
-        files = list(walk(folder))
-        is_empty = True
-        for entry in chain(
-            self._tables_in(folder, files, options, inside), self._images_in(folder, files, options, inside)
-        ):
-            is_empty = False
-            yield entry
-        if is_empty:
-            cause = self._passed_over[0] if self._passed_over else "There are no images or tables in it."
-            raise RedmarkError(f"Nothing to import. {cause}")
-
-    def _tables_in(self, folder: Path, files: list[Path], options: ReadOptions, inside: str) -> Iterator[Entry]:
-        for path in files:
-            suffix = path.suffix.lower()
-            name = path.relative_to(folder).as_posix()
-            is_table = suffix in _TABLE_SUFFIXES and path.name != MANIFEST
-            is_outer_zip = suffix == ".zip" and not inside
-            if is_table or is_outer_zip:
+    def _folder(self, finder: PromptFinder) -> Iterator[Entry]:
+        batch = finder.batch
+        files = []
+        if self.path.is_dir():
+            folder = self.path.resolve()
+            for file in listed_in(folder, fence=self.options.root):
                 try:
-                    for entry in self._file(path, options):
-                        yield Entry(f"{name}, {entry.where}", entry.read)
-                except Unrecognised as error:
-                    self._passed_over.append(str(error))
+                    files += self._unzipped(file) if file.path.suffix.lower() == ".zip" else [file]
                 except RedmarkError as error:
-                    yield refusal(name, str(error))
+                    yield refusal(file.name, str(error))
+            batch.listing = Listing(files, "" if self.options.root else folder.name)
+        else:
+            batch.listing = Listing(self._unzipped(Listed(self.path)))
+        yield from self._tables(finder)
+        for image in batch.listing.images:
+            if finder.lists.is_contact_sheet(image):
+                batch.note("Passed over: each grid.png, which shows the samples beside it.")
+            elif not batch.is_named(str(image.path)):
+                yield _lone_image(image, finder)
+
+    def _unzipped(self, file: Listed) -> list[Listed]:
+        if file.path not in self._unpacked:
+            scratch = Scratch()
+            try:
+                with explained(file):
+                    archives.unpack(file.path, scratch.path, self.most_unpacked)
+            except BaseException:
+                scratch.close()
+                raise
+            self._unpacked[file.path] = scratch
+        folder = self._unpacked[file.path].path
+        return list(listed_in(folder, (*file.folders, file.path.name), fence=folder))
+
+    def _tables(self, finder: PromptFinder) -> Iterator[Entry]:
+        batch = finder.batch
+        for file in batch.listing.files:
+            if file.path.name == MANIFEST:
+                self._read_manifest(file.path)
+        waiting = []
+        for file in batch.listing.files:
+            suffix = file.path.suffix.lower()
+            if suffix in TABLE_SUFFIXES and file.path.name != MANIFEST:
+                reading = _opened(file, finder)
+                if reading.waits:
+                    waiting.append((file, reading))
+                else:
+                    yield from _entries_of(file, reading, batch)
             elif suffix not in _QUIETLY_SKIPPED:
-                self._passed_over.append(f"{name} is not an image or a table.")
+                batch.note(f"Passed over: {file.name} is not an image or a table.")
+        for file, reading in waiting:
+            yield from _entries_of(file, reading, batch)
 
-    def _images_in(self, folder: Path, files: list[Path], options: ReadOptions, inside: str) -> Iterator[Entry]:
-        """Those that no row has named."""
-        for path in files:
-            if path.suffix.lower() not in IMAGE_SUFFIXES:
-                continue
-            if options.named and os.path.realpath(path) in options.named:
-                continue
-            yield self._lone_image(path, inside + path.relative_to(folder).as_posix(), options)
-
-    def _lone_image(self, path: Path, name: str, options: ReadOptions) -> Entry:
-        return Entry(name, partial(_prompted, path, name, options))
-
-    def images_without_prompts(self, limit: int) -> list[str]:
-        """Reads every row, and stores no picture."""
-        names = []
+    def held_back(self, limit: int) -> list[NeedsPrompt]:
+        """The images that need a prompt. It reads every row, and stores no picture."""
+        held: dict[str, NeedsPrompt] = {}
         for entry in islice(self, _MOST_SURVEYED):
             try:
-                entry.read(_UnstoredImageFiles())
-            except _NoPrompt as lacking:
-                names.append(str(lacking.name))
-            except (RedmarkError, *_UNREADABLE, IndexError, AttributeError):
+                entry.read(UnstoredImageFiles())
+            except NeedsPrompt as lacking:
+                held.setdefault(lacking.name, lacking.with_traceback(None))
+            except ROW_ERRORS:
                 continue  # the import itself reports these
-        return names[:limit]
+        return list(held.values())[:limit]
 
 
-def _starts_with_json(text: str) -> bool:
-    """Whether one whole JSON value comes first, whatever follows it."""
+def _lone_image(image: Listed, finder: PromptFinder) -> Entry:
+    path = str(image.path)
+    return Entry(image.name, lambda _: Record(image=path, **finder.fields_for(path)))
+
+
+def _text_of(cells: object) -> str:
+    """A row's values, without the names of its columns."""
+    return "\n".join(map(str, cells.values())) if isinstance(cells, dict) else str(cells)
+
+
+def _opened(file: Listed, finder: PromptFinder) -> Reading:
+    """In a folder, a file that cannot be read fails alone."""
     try:
-        json.JSONDecoder().raw_decode(text.lstrip(" \t\r\n"))
-    except json.JSONDecodeError:
-        return False
-    return True
+        with explained(file):
+            return open_file(file, finder)
+    except RedmarkError as error:
+        return Reading(iter(_unread(file, error, finder.batch)))
 
 
-def _json_rows(path: Path, options: ReadOptions, data: Any) -> list[Any]:
-    """The file is a list of rows, a map from file names to prompts, one row, or an object with a list inside it."""
-    if isinstance(data, list):
-        return data
-    if not isinstance(data, dict):
-        return [data]
-    if data and all(Path(key).suffix.lower() in IMAGE_SUFFIXES for key in data):
-        return [
-            {"image": key} | (value if isinstance(value, dict) else {"prompt": value}) for key, value in data.items()
-        ]
-    if table.RowReader(path, options).is_header(data):
-        return [data]
-    return next((value for value in data.values() if isinstance(value, list) and value), [data])
+def _entries_of(file: Listed, reading: Reading, batch: Batch) -> Iterator[Entry]:
+    name = file.name
+    try:
+        with explained(file):
+            for entry in reading.entries:
+                yield Entry(f"{name}, {entry.where}" if entry.where else name, entry.read, entry.text)
+    except RedmarkError as error:
+        yield from (entry._replace(where=name) for entry in _unread(file, error, batch))
 
 
-class _NoPrompt(ValueError):
-    def __init__(self, name: str) -> None:
-        super().__init__("it has no prompt: put one in a .txt file of the same name, or type one on the Data tab")
-        self.name = name
-
-
-class _UnstoredImageFiles(ImageFiles):
-    """Lets rows be read without a workspace, by storing nothing."""
-
-    def __init__(self) -> None:
-        self._seen = {}
-
-    def from_bytes(self, data: bytes, filename: str) -> StoredImage:
-        return StoredImage(filename, 1, 1)
-
-
-def _prompted(path: Path, name: str, options: ReadOptions, _: object) -> Record:
-    prompt = options.prompts.get(name, "").strip() or prompt_for(path, options) or options.default_prompt.strip()
-    if not prompt:
-        raise _NoPrompt(name)
-    return Record(image=str(path), prompt=prompt)
+def _unread(file: Listed, error: RedmarkError, batch: Batch) -> list[Entry]:
+    """Holds back the images that the file may be about, and returns its refusal if it deserves one."""
+    is_refused = not isinstance(error, Unrecognised)
+    cause = f"{file.name} may be about it, and {'was refused' if is_refused else 'was not understood'}"
+    if file.path.suffix.lower() in (".xlsx", ".parquet"):
+        batch.passed_over.cause_for_all = cause
+    else:
+        with suppress(RedmarkError, OSError, ValueError), open_text(file.path, batch.options) as text:
+            (batch.refused if is_refused else batch.passed_over).add(text.read(_MOST_SEARCHED), cause)
+    if is_refused:
+        return [refusal("", str(error))]
+    batch.note(f"Passed over: {error}")
+    return []

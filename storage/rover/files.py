@@ -9,8 +9,11 @@ from redmark.models.errors import RedmarkError, describe
 from redmark.models.progress import Progress
 from redmark.models.rover.summary import Scored
 from redmark.models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
-from redmark.storage.formats.table import RowReader, parquet_rows
+from redmark.storage.formats.table import Columns, Row, RowReader, parquet_rows
+from redmark.storage.importing.batch import Batch
 from redmark.storage.importing.image_files import ImageFiles
+from redmark.storage.importing.listing import Listed
+from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.rover import store
@@ -19,7 +22,7 @@ from redmark.storage.workspace import Workspace
 _MAX_REASONING = 100_000  # characters
 
 
-def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+def _json_lines(path: Path) -> Iterator[Row]:
     with open_text(path, ReadOptions()) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -29,7 +32,7 @@ def _json_lines(path: Path) -> Iterator[tuple[str, Any]]:
             except ValueError as error:
                 raise RedmarkError(f"{path.name}, line {number}, is not JSON: {describe(error)}.") from error
             if row is not None:
-                yield f"line {number}", row
+                yield Row(f"line {number}", row)
 
 
 def _task(row: dict[str, Any], reader: RowReader, image_files: ImageFiles) -> Task:
@@ -91,9 +94,9 @@ def import_tasks(workspace: Workspace, path: Path, progress: Progress, root: Pat
     report = ImportReport()
     image_files = ImageFiles(workspace)
     for table in tables:
-        reader = RowReader(table, ReadOptions(root=root))
+        reader = RowReader(Locator(Listed(table, fence=root), Batch(ReadOptions())), Columns(ReadOptions()))
         rows = parquet_rows(table) if table.suffix == ".parquet" else _json_lines(table)
-        for where, row in rows:
+        for where, row, _ in rows:
             progress.update("Importing tasks", report.added + report.known)
             try:
                 task = _task(row, reader, image_files)
@@ -166,7 +169,7 @@ def _read_output(workspace: Workspace, paths: list[Path], kind: Kind) -> Output:
 def read_metrics(path: Path) -> list[Scored]:
     """A 0 is the authors' mark of a judge's error, so it is missing. A key's last line counts."""
     rows: dict[tuple[Kind, str], Scored] = {}
-    for where, line in _json_lines(path):
+    for where, line, _ in _json_lines(path):
         if not (isinstance(line, dict) and "key" in line and isinstance(line.get("result") or {}, dict)):
             raise RedmarkError(f'{path.name}, {where}, is not of the form {{"key": id, "result": {{…}}}}.')
         key = str(line["key"])

@@ -25,8 +25,16 @@ def import_(
         list[str] | None,
         typer.Option("--map", metavar="FIELD=COLUMN", help="Which column holds a field, such as prompt=Description."),
     ] = None,
+    meanings: Annotated[
+        list[str] | None,
+        typer.Option("--meaning", metavar="VALUE=pass", help="What a verdict's value means: pass, fail or skip."),
+    ] = None,
     encoding: Annotated[str | None, typer.Option(help="For text that is not Unicode, such as cp1252.")] = None,
     prompt: Annotated[str, typer.Option(help="The prompt for images that have none.")] = "",
+    meta: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="For every item, such as generator=sdxl.")
+    ] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="For every item.")] = None,
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="The run that a ViVerBench response file becomes.")
     ] = None,
@@ -37,13 +45,21 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add items, annotations and predictions."""
-    from redmark.storage.importing.reading import ReadOptions
     from redmark.storage.importing.sources import Source
     from redmark.studio.workflows import importing
 
-    options = ReadOptions(images, importing.column_mapping(columns or []), encoding, default_prompt=prompt)
+    options = importing.read_options(
+        images=images,
+        columns=importing.pairs(columns or [], "FIELD=COLUMN, such as prompt=Description"),
+        meanings=importing.pairs(meanings or [], "VALUE=pass, VALUE=fail or VALUE=skip"),
+        encoding=encoding,
+        prompt=prompt,
+        meta=importing.pairs(meta or [], "KEY=VALUE"),
+        tags=tags or [],
+    )
     with watched() as progress:
         source = Source(importing.local_path(path, progress), options)
+        source.require_readable()
         if preview:
             shown = importing.preview(source)
         else:
@@ -57,7 +73,8 @@ def import_(
 
 
 def _finish_import(result: "Preview | ImportReport", text: str, as_json: bool) -> None:
-    for line in (*result.notes[:_SHOWN_NOTES], *result.problems):
+    more = [f"{len(result.notes) - _SHOWN_NOTES:,} more notes are in --json."] if result.notes[_SHOWN_NOTES:] else []
+    for line in (*result.notes[:_SHOWN_NOTES], *more, *result.problems):
         print(line, file=sys.stderr)
     say(result, text, as_json)
     raise typer.Exit(1 if result.problems else 0)
@@ -73,7 +90,7 @@ def export(
             "--format", help="jsonl, sft, m1, llama-factory, ms-swift, coco, label-studio, csv, hub or viverbench."
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an earlier export to replace.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or an untouched export of this format.")],
     model: Annotated[
         str | None, typer.Option(metavar="SPEC", help="The model to be trained, which sets the box convention.")
     ] = None,

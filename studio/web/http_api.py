@@ -53,9 +53,7 @@ class _Calls:
 
     def add_items(self, visitor: Visitor, files: list[str] | None, prompt: str) -> JsonValue:
         def work(job: Job, _: ModelHost) -> object:
-            return uploads.import_files(
-                visitor, files or [], job.folder, ReadOptions(default_prompt=prompt), job.progress
-            )
+            return uploads.import_files(visitor, files or [], ReadOptions(default_prompt=prompt), job.progress)
 
         return self._finished(visitor, "add", work)
 

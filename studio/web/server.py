@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from redmark.assets import ASSETS
 from redmark.models.errors import RedmarkError
+from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
 from redmark.studio.web.gate import Gate
 from redmark.studio.web.page import build_page
@@ -90,6 +91,9 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopped.set())
+    # Gradio's own cache is shared by every app on the machine, and keeps the uploads of one that was killed.
+    cache = Scratch()
+    os.environ.setdefault("GRADIO_TEMP_DIR", str(cache.path))
     page = launch(studio, host, port, share=share, open_browser=open_browser)
     print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
     if studio.access.demo:  # so that the first visitor's repair does not wait for a download
@@ -97,5 +101,6 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
     while not stopped.wait(1):  # with no time-out, Windows would not deliver Ctrl+C
         pass
     page.close(verbose=False)
+    cache.close()
     if not studio.close():
         os._exit(0)  # everything is stored, and torch would abort if Python shut down beneath it

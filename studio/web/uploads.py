@@ -1,7 +1,6 @@
 """Files that came through the browser or the HTTP API, read as one folder that nothing can reach out of."""
 
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from pathlib import Path
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
-from redmark.storage.importing.reading import ReadOptions
+from redmark.storage.importing.reading import ReadOptions, is_image_name
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.importing.sources import Source
+from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
 from redmark.studio.web.access import Visitor
 from redmark.studio.workflows import importing
@@ -21,12 +21,11 @@ _MOST_LISTED = 1000  # images to ask a prompt for at once
 
 
 @contextmanager
-def gathered(files: Sequence[str], scratch: Path) -> Iterator[Path]:
+def gathered(files: Sequence[str]) -> Iterator[Path]:
     """Gradio keeps each upload in a folder of its own."""
     if not files:
         raise RedmarkError("There are no files to import.")
-    with tempfile.TemporaryDirectory(dir=scratch) as name:
-        folder = Path(name).resolve()
+    with Scratch() as folder:
         seen: Counter[str] = Counter()
         for file in map(Path, files):
             seen[file.name] += 1  # the second 1.png goes beside the second 1.txt
@@ -41,7 +40,8 @@ def gathered(files: Sequence[str], scratch: Path) -> Iterator[Path]:
 
 def _source(visitor: Visitor, folder: Path, options: ReadOptions) -> Source:
     files = [path for path in folder.rglob("*") if path.is_file()]
-    source = Source(files[0] if len(files) == 1 else folder, replace(options, root=folder))
+    is_one_table = len(files) == 1 and not is_image_name(files[0].name)
+    source = Source(files[0] if is_one_table else folder, replace(options, root=folder))
     if visitor.demo:
         room = demo.room_left(visitor.workspace)
         source.most_unpacked = room // len(files)
@@ -50,20 +50,15 @@ def _source(visitor: Visitor, folder: Path, options: ReadOptions) -> Source:
     return source
 
 
-def preview(
-    visitor: Visitor, files: Sequence[str], scratch: Path, options: ReadOptions
-) -> tuple[importing.Preview, list[str]]:
-    """The first rows, and the images that need a prompt typed."""
-    with gathered(files, scratch) as folder, _source(visitor, folder, options) as source:
-        return importing.preview(source), source.images_without_prompts(_MOST_LISTED)
+def preview(visitor: Visitor, files: Sequence[str], options: ReadOptions) -> importing.Preview:
+    with gathered(files) as folder:
+        return importing.preview(_source(visitor, folder, options), most_held_back=_MOST_LISTED)
 
 
-def import_files(
-    visitor: Visitor, files: Sequence[str], scratch: Path, options: ReadOptions, progress: Progress
-) -> ImportReport:
+def import_files(visitor: Visitor, files: Sequence[str], options: ReadOptions, progress: Progress) -> ImportReport:
     workspace = visitor.workspace
     room = max(demo.MAX_ITEMS - sum(workspace.tallies().values()), 0) if visitor.demo else None
-    with gathered(files, scratch) as folder:
+    with gathered(files) as folder:
         report = importing.import_source(workspace, _source(visitor, folder, options), progress, limit=room)
     if room is not None and report.added + report.known + report.refused >= room:
         report.note(f"A demo workspace holds {demo.MAX_ITEMS} items, so any further rows were not read.")

@@ -12,6 +12,7 @@ from redmark.models.vlm.checkpoints import Checkpoint, read_checkpoint
 from redmark.models.vlm.conventions import DEFAULT_CONVENTION, family_convention
 from redmark.storage.exporting import exporter
 from redmark.storage.exporting.manifest import Manifest
+from redmark.storage.exporting.writing import describe_left_out
 from redmark.storage.selection import EVERYTHING, Selection
 from redmark.storage.workspace import Workspace
 
@@ -53,11 +54,11 @@ def describe_export(manifest: Manifest) -> str:
         text += f", {counts.get('val', 0):,} of them for validation"
     if manifest.convention:
         text += f", with boxes as {manifest.convention}"
-    return f"{text}."
+    return f"{text}. {describe_left_out(manifest.left_out or {})}".strip()
 
 
 def zipped(folder: Path, progress: Progress) -> Path:
-    """The folder as a zip beside it. ImageFiles are compressed already, so nothing is."""
+    """The folder as a zip beside it. Images are compressed already, so nothing is."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     with zipfile.ZipFile(target := folder.with_name(f"{folder.name}.zip"), "w") as archive:
         for done, path in enumerate(files):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from redmark.assets import ASSETS, PACKAGE
 from redmark.models.errors import RedmarkError
-from redmark.storage.exporting.exporter import replacing
 from redmark.storage.exporting.manifest import FORMAT_VERSION, Manifest
+from redmark.storage.exporting.replacing import replacing
 
 _FOLDERS = ("assets", "models", "storage", "studio")
 _LAUNCHER = 'from redmark.studio.cli import main\n\nmain(["serve"])\n'

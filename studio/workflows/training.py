@@ -42,7 +42,7 @@ class TrainingResult(BaseModel):
 
 def _examples(workspace: Workspace, val_share: float) -> list[Example]:
     split_of = splitter_for(workspace, val_share)
-    labels = workspace.settings().labels
+    settings = workspace.settings()
     return [
         Example(
             item_pk=item.pk,
@@ -50,10 +50,10 @@ def _examples(workspace: Workspace, val_share: float) -> list[Example]:
             size=item.size,
             prompt=item.prompt,
             question=item.question,
-            truth=item.truth.with_actions(labels),
+            truth=item.truth.with_actions(settings.labels),
             held_out=split_of(item.image) == "val",
         )
-        for item in library.select_items(workspace, Matching(active=True, settled=True))
+        for item in library.select_items(workspace, Matching(active=True, settled=True, overlap=settings.overlap))
         if item.truth
     ]
 
@@ -72,7 +72,10 @@ def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, J
         raise RedmarkError(f"{out} holds other files: choose a new or empty folder.")
     plan = Plan(settings=settings, dialect=dialect, examples=_examples(workspace, settings.val))
     if all(example.held_out for example in plan.examples):
-        raise RedmarkError("There is nothing to train on: annotate some items, or make some with `redmark synth`.")
+        raise RedmarkError(
+            "There is nothing to train on: annotate some items as often as the overlap asks, or make some with "
+            "`redmark synth`."
+        )
     out.mkdir(parents=True, exist_ok=True)
     (out / PLAN).write_text(plan.model_dump_json(exclude_defaults=True), encoding="utf-8")
     return plan

@@ -136,10 +136,8 @@ def test_dropped_images_get_typed_prompts_and_bad_files_a_sentence(workspace, se
         "#import-files input[type=file]", [tmp_path / name for name in ("a.png", "a.txt", "b.png", "c.png", "fake.png")]
     )
     tab.says("from the <b>sidecar</b>"), tab.says("fake.png is not an image")
-    tab.locator("#import-prompts [data-row='1'][data-col='1']").locator("visible=true").last.dblclick()
-    tab.keyboard.type("only for c")
-    tab.press("Enter")
-    tab.locator("#import-prompt :is(input, textarea)").fill("for the rest")
+    tab.get_by_label("Prompt of c.png").fill("only for c")
+    tab.locator("#import-prompt").fill("for the rest")
     tab.get_by_role("button", name="Import", exact=True).click()
     tab.says("Added 3 items"), tab.says("This workspace has 3 items")
     assert [item.prompt for item in items(workspace).values()] == [

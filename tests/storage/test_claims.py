@@ -79,7 +79,8 @@ def test_label_studio_scores_are_kept(workspace, tmp_path):
     ("name", "file"), [("jsonl", "items.jsonl"), ("coco", "train.json"), ("label-studio", "tasks.json")]
 )
 def test_exports_carry_the_wrong_words(workspace, tmp_path, name, file):
-    fill(workspace, [{"prompt": PROMPT, "annotations": [said(False, claims=[{"span": DOG, "holds": 0}])]}])
+    answer = said(False, box(1, 1, 9, 9), claims=[{"span": DOG, "holds": 0}])
+    fill(workspace, [{"prompt": PROMPT, "annotations": [answer]}])
     exporting.export(workspace, name, tmp_path / "out", Progress())
     with Workspace(tmp_path / "other") as other:
         assert not load(other, tmp_path / "out" / file).problems

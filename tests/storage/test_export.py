@@ -160,7 +160,7 @@ def test_an_export_replaces_only_an_export_and_a_failed_one_changes_nothing(mixe
     redmark("export", "--format", "sft", "--out", "out")
     before = tree(tmp_path / "out")
     mixed.images.path(items(mixed)["i1"].image).unlink()
-    assert "redmark check" in redmark("export", "--format", "jsonl", "--out", "out", code=1).err
+    assert "redmark check" in redmark("export", "--format", "sft", "--out", "out", code=1).err
     assert tree(tmp_path / "out") == before
     assert not list(tmp_path.glob(".*.part"))
     (tmp_path / "out" / "thesis.tex").write_text("mine")
@@ -264,6 +264,8 @@ def test_coco_and_label_studio_come_back_with_the_same_truths(mixed, redmark, tm
             }
             for ws in (mixed, back)
         ]
+    if name == "coco":
+        del truths[0]["i2"]  # its error has no box
     assert truths[0] == truths[1]
     if name == "coco":
         coco = COCO("out/train.json")

@@ -253,3 +253,29 @@ def test_an_imported_gold_item_keeps_its_truth_and_two_settings_change_together(
         "n": 1,
         "share": 0,
     }
+
+
+def test_an_annotator_reaches_only_the_items_that_were_handed_to_them(ws):
+    fill(ws, [{}] * 4)
+    ann = Annotator(ws, "ann")
+    assert ann.card["pk"] == 1
+    reply = ann.sync(
+        saves=[{"id": "stolen", "item": 3, "answer": True}], drafts={4: {"answer": True}}, held=[1, 2], opening=True
+    )
+    assert list(reply["refused"]) == ["stolen"]
+    assert (reply["holding"], [card["pk"] for card in reply["cards"]]) == ([1], [1])
+    assert [card.pk for card in desk.read_cards(ws, "ann", [1, 2, 3, 4])] == [1]
+    ann.sync(closing=True)
+    assert ann.sync(saves=[{"id": "late", "item": 1, "answer": True}])["saved"] == ["late"]
+    assert ws.status().annotations == 1
+
+
+@pytest.mark.parametrize("order", ["import", "random", "uncertain"])
+def test_prediction_stays_a_bounded_distance_ahead_of_the_desks(workspace, order):
+    fill(workspace, [{}] * (2 * queue.PREDICTED_AHEAD))
+    run_pk = runs.open_run(workspace, "desk", {"verifier": "any"})
+    while waiting := desk.awaiting_prediction(workspace, order, 50, []):
+        runs.save_predictions(workspace, run_pk, {item.pk: Verdict(answer=True, p_false=0.3) for item in waiting})
+    assert workspace.status().runs == {"desk": queue.PREDICTED_AHEAD}
+    Annotator(workspace, "ann", order=order).answer()
+    assert len(desk.awaiting_prediction(workspace, order, 50, [])) == 1

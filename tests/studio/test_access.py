@@ -8,11 +8,13 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
+from redmark.models.images import png_bytes
 from redmark.storage import accounts
 from redmark.storage.accounts import Role
-from redmark.studio.web import access, demo
+from redmark.studio.web import access, demo, logins
 from redmark.studio.web.server import ROUTES
-from tests.support.data import fill, items, noise, said
+from tests.support.data import Annotator, fill, items, noise, said
+from tests.support.metadata import SECRET, stored_with_metadata
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier, fails
 
 PASSWORD = "correct horse"
@@ -67,10 +69,7 @@ def test_every_gradio_event_refuses_an_annotator(team):
     assert len(events) > 20
     for index, event in events.items():
         assert event.fn.role is not Role.ANNOTATOR
-        data = [
-            {"headers": [], "data": []} if part.get_block_name() == "dataframe" else getattr(part, "value", None)
-            for part in event.inputs
-        ]
+        data = [getattr(part, "value", None) for part in event.inputs]
         client.post(
             "/gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": "all"}
         ).raise_for_status()
@@ -114,6 +113,7 @@ def test_the_http_api_with_gradio_client(team, workspace, tmp_path):
 
 def test_a_save_is_credited_to_the_login_and_never_to_a_name_that_the_page_sends(team, workspace):
     client = logged_in(team, "annotator")
+    assert Annotator(workspace, "annotator").card["pk"] == 2
     request = {
         "desk": "d",
         "saves": [{"id": "s", "item": 2, "answer": True, "annotator": "admin", "kind": "answer", "source": "model"}],
@@ -200,7 +200,7 @@ def test_demo_visitors_are_kept_apart_limited_and_forgotten(serve, tmp_path, mon
         one.predict(format="sft", model="/etc", api_name="/export")
     monkeypatch.setattr(demo, "MAX_BYTES", 1000)
     with pytest.raises(AppError, match="yours is full"):
-        one.predict(image=handle_file(picture), prompt="x", api_name="/verify")
+        one.predict(image=handle_file(picture), prompt="x", api_name="/refine")
     folders = [workspace.folder for workspace, _ in studio.access.demo._visits.values()]
     monkeypatch.setattr(demo, "IDLE_SECONDS", -1)
     assert httpx.get(image, cookies=one.cookies).status_code == 401
@@ -226,3 +226,50 @@ def test_a_demo_visitor_cannot_fill_the_disk_or_the_queue(serve, tmp_path, monke
         one.predict(format="jsonl", api_name="/export")
     monkeypatch.setattr(demo, "MAX_GRADIO_CALLS", 3)
     assert [upload(other, 1).status_code for _ in range(3)] == [200, 200, 503]
+
+
+def test_wrong_passwords_count_by_account_and_never_lock_out_its_own_browser(team, monkeypatch):
+    def attempt(client, name="admin", password="wrong", **options):
+        return client.post("/login", data={"username": name, "password": password}, **options)
+
+    owner = logged_in(team, "admin")
+    owner.post("/logout")
+    stranger = logged_in(team, "annotator")  # whose own pass must not help
+    for number in range(logins.TRIES):
+        assert "is wrong" in attempt(stranger, headers={"x-forwarded-for": f"10.0.0.{number}"}).text
+    assert "Wait a minute" in attempt(stranger, " admin ", PASSWORD).text
+    for name in ("admin\0", "ad\0min", "Admin"):
+        assert attempt(stranger, name, PASSWORD).status_code == 401
+    assert attempt(owner, password=PASSWORD).status_code == 200
+    monkeypatch.setattr(logins, "TRIES_SECONDS", 0)
+    assert attempt(logged_in(team), password=PASSWORD).status_code == 200
+
+
+def test_an_upload_opens_only_for_the_visitor_who_made_it(serve):
+    studio = serve(demo=True)
+    owner, other = (logged_in(studio, "visitor") for _ in range(2))
+    [path] = owner.post("/gradio_api/upload", files={"files": ("é 1.png", png_bytes(noise()))}).json()
+    for link in (f"/gradio_api/file={path}", f"/gradio_api/file/{path}"):
+        assert [client.get(link).status_code for client in (owner, other)] == [200, 403]
+    [index] = [index for index, event in studio.page.fns.items() if event.api_name == "add_items"]
+    data = [[{"path": path, "meta": {"_type": "gradio.FileData"}}], "mine now"]
+    for client, expected in ((other, "not yours"), (owner, '"added":1')):
+        client.post("/gradio_api/queue/join", json={"data": data, "fn_index": index, "session_hash": expected[:3]})
+        assert expected in client.get("/gradio_api/queue/data", params={"session_hash": expected[:3]}).text
+
+
+def test_verifying_through_the_api_stores_nothing(team, workspace, tmp_path):
+    before = set(workspace.images.folder.rglob("*"))
+    noise(seed=77).save(tmp_path / "passing.png")
+    client = Client(team.url, auth=("reviewer", PASSWORD), verbose=False)
+    assert client.predict(image=handle_file(tmp_path / "passing.png"), prompt="x", api_name="/verify")["boxes"]
+    assert set(workspace.images.folder.rglob("*")) == before
+
+
+def test_a_browser_gets_no_metadata_even_from_an_image_that_was_stored_with_it(team, workspace):
+    name = stored_with_metadata(workspace, "JPEG")
+    client = logged_in(team, "reviewer")
+    for kind in ("images", "thumbnails"):
+        reply = client.get(f"/redmark/{kind}/{name}")
+        assert reply.headers["content-type"] == "image/jpeg"
+        assert SECRET.encode() not in reply.content

@@ -31,7 +31,7 @@ def request_text(body):
     ("label", "action"), [("watermark", "delete"), ("extra", "add"), ("missing", "add"), ("odd", "modify")]
 )
 def test_a_label_implies_one_action_everywhere(workspace, redmark, tmp_path, label, action):
-    workspace.configure(labels=LABELS, overlap=2)
+    workspace.configure(labels=LABELS)
     marked = box(10, 10, 90, 90, label=label)
     fill(workspace, [{"annotations": [said(False, marked)], "predictions": [predicted(False, marked)]}])
     for name in ("sft", "hub", "coco"):
@@ -41,13 +41,15 @@ def test_a_label_implies_one_action_everywhere(workspace, redmark, tmp_path, lab
     bulk_refining.refine_workspace(workspace, host, tmp_path / "out", LoopSettings(), Progress())
 
     [lesson] = read_lines(tmp_path / "sft" / "train.jsonl")
+    [example] = training._examples(workspace, 0)
+    workspace.configure(overlap=2)  # so that bob is given the item too
     found = {
         "desk": Annotator(workspace, "bob").card["prediction"]["boxes"][0]["action"],
         "review": review.case(workspace, 1).revisions[0].boxes[0].action,
         "sft": json.loads(lesson["completion"][0]["content"][0]["text"])["errors"][0]["action"],
         "hub": pyarrow.parquet.read_table(tmp_path / "hub/data/train.parquet").to_pylist()[0]["boxes"][0]["action"],
         "coco": json.loads((tmp_path / "coco" / "train.json").read_text())["annotations"][0]["action"],
-        "trainer": training._examples(workspace, 0)[0].truth.boxes[0].action,
+        "trainer": example.truth.boxes[0].action,
         "generator": generator.jobs[0].errors[0].action,
     }
     assert found == dict.fromkeys(found, action)

@@ -1,58 +1,24 @@
 """The Data tab."""
 
-import tempfile
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from redmark.models.errors import RedmarkError
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import archiving, backups, integrity
 from redmark.storage.accounts import Role
 from redmark.storage.exporting.exporter import FORMATS
-from redmark.storage.importing.reading import ReadOptions
 from redmark.storage.selection import Matching
 from redmark.studio.runtime.jobs import Job
-from redmark.studio.web import uploads
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
+from redmark.studio.web.tabs.importing import import_column
 from redmark.studio.web.tabs.parts import Widget, notify, on, report_view, table, then_watch
-from redmark.studio.workflows import exporting, importing
+from redmark.studio.workflows import exporting
 
 _FROM_MODEL = "from the model"
-
-
-def _form(columns: str, encoding: str, typed: list[list[str]], prompt: str) -> ReadOptions:
-    return ReadOptions(
-        columns=importing.column_mapping([pair for pair in columns.split(",") if pair.strip()]),
-        encoding=encoding.strip() or None,
-        prompts={str(row[0]): str(row[1] or "") for row in typed if len(row) > 1},
-        default_prompt=prompt,
-    )
-
-
-def _file_named_in(problem: str) -> str:
-    """A problem opens with its place, as in "cat.png: ..." or "photos.zip, cat.png: ..."."""
-    place = problem.split(": ")[0]
-    return place.rpartition(".zip, ")[2]
-
-
-def preview(visitor: Visitor, files: list[str] | None, columns: str, encoding: str) -> tuple[str, Any, Any]:
-    """The report, whether to ask for missing prompts, and a row to type in for each image that has none."""
-    if not files:
-        return "", gr.Column(visible=False), []
-    with tempfile.TemporaryDirectory(prefix="redmark-") as folder:
-        try:
-            report, unprompted = uploads.preview(visitor, files, Path(folder), _form(columns, encoding, [], ""))
-        except RedmarkError as error:
-            return table(problems=[str(error)]), gr.Column(visible=False), []
-    # A missing prompt is asked for below, so it is not also shown as a problem.
-    problems = [problem for problem in report.problems if _file_named_in(problem) not in unprompted]
-    shown = table([vars(row) for row in report.rows], "How the first rows are read", report.notes[:5], problems[:5])
-    return shown, gr.Column(visible=bool(unprompted)), [[name, ""] for name in unprompted]
 
 
 def summary(visitor: Visitor) -> str:
@@ -62,70 +28,6 @@ def summary(visitor: Visitor) -> str:
         f"queue, {status.archived:,} archived."
     )
     return table(notes=[f"This workspace has {counts}"])
-
-
-def _import_column(studio: Studio) -> Widget:
-    """Returns the import job's widget, whose `change` event tells that the items may have changed."""
-    gr.Markdown("### Import")
-    files = gr.File(
-        label="Images with their .txt files, a zip, a table, items.jsonl, Label Studio or COCO",
-        file_count="multiple",
-        height=190,
-        elem_id="import-files",
-    )
-    with gr.Accordion("If the table is not read rightly", open=False), gr.Row():
-        columns = gr.Textbox(label="Columns", placeholder="image=Picture, prompt=Description")
-        encoding = gr.Textbox(label="Encoding", placeholder="Unicode, or one such as cp1252")
-    shown = report_view()
-    with gr.Column(visible=False) as asking:
-        prompt = gr.Textbox(
-            label="These images have no prompt. Type one for all of them, or one each below.", elem_id="import-prompt"
-        )
-        typed = gr.Dataframe(
-            headers=["Image", "Prompt"],
-            datatype="str",
-            type="array",
-            interactive=True,
-            static_columns=[0],
-            max_height=260,
-            elem_id="import-prompts",
-        )
-    with gr.Row():
-        button = gr.Button("Import", variant="primary")
-        examples = gr.Button("Add the examples")
-    watcher = Widget("lib/job", {"name": "import"})
-
-    def start(visitor: Visitor, paths: list[str] | None, *values: Any) -> None:
-        if not paths:
-            raise RedmarkError("Drop in some files first.")
-        form = _form(*values)
-
-        def work(job: Job) -> None:
-            report = uploads.import_files(visitor, paths, job.folder, form, job.progress)
-            job.summary = report.summary()
-            job.details = [*report.problems[:200], *report.notes[:50]]
-
-        studio.start_job(visitor, visitor.team_job("import"), work)
-
-    def add_examples(visitor: Visitor) -> None:
-        def work(job: Job) -> None:
-            job.summary = importing.import_examples(visitor.workspace).summary()
-
-        studio.start_job(visitor, visitor.team_job("import"), work)
-
-    for trigger in (files.change, columns.submit, encoding.submit):
-        on(
-            trigger,
-            Role.ADMIN,
-            preview,
-            [files, columns, encoding],
-            [shown, asking, typed],
-            show_progress="minimal",
-            trigger_mode="always_last",
-        )
-    then_watch(on(button.click, Role.ADMIN, start, [files, columns, encoding, typed, prompt]), "import")
-    then_watch(on(examples.click, Role.ADMIN, add_examples), "import")
-    return watcher
 
 
 def _export_column(studio: Studio) -> None:
@@ -228,7 +130,7 @@ def build(studio: Studio, tab: Any) -> None:
     counts = report_view()
     with gr.Row():
         with gr.Column():
-            watcher = _import_column(studio)
+            watcher = import_column(studio)
         with gr.Column():
             _export_column(studio)
             _backup(studio)

@@ -46,7 +46,7 @@ def build(studio: Studio, tab: Any) -> None:
             raise RedmarkError("Drop in some files first.")
 
         def work(job: Job) -> None:
-            with uploads.gathered(paths, job.folder) as folder:
+            with uploads.gathered(paths) as folder:
                 for archive in list(folder.glob("*.zip")):
                     unpack(archive, folder, MAX_UNPACKED_BYTES)
                 report, job.summary = running.import_path(
