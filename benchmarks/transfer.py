@@ -3,8 +3,10 @@
 python -m benchmarks.transfer DIR CHECKOUT    CHECKOUT is a checkout of 0.1.0
 """
 
+import compileall
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -49,6 +51,8 @@ def compare(name, scratch, checkouts, arguments, removed=()):
 
 def main(scratch, released):
     checkouts = {"studio.cli": released, "redmark": Path(__file__).parents[1]}
+    for checkout in checkouts.values():  # as an installed package is
+        compileall.compile_dir(checkout, quiet=2, rx=re.compile(r"/\.|node_modules"))
     make_images(scratch / "images")
     make_images(scratch / "small", SMALL_IMAGES, 256)
     make_generated(scratch / "small", scratch / "generated")

@@ -209,6 +209,8 @@ class Judgement(BaseModel):
     @property
     def lacks_a_box(self) -> bool:
         """Whether it has wrong words that no box can be about, so that its boxes are not all of its errors."""
+        if not self.claims:
+            return False
         linked = [region.span for region in self.boxes if region.span]
         unboxed = [
             (start, end)

@@ -102,7 +102,7 @@ def _by_item(rows: Sequence[Any]) -> dict[int, list[Row[Any]]]:
 def item_page(connection: Connection, after: int, *where: ColumnElement[bool]) -> list[StoredItem]:
     """The next items in import order."""
     query = select(tables.items).where(tables.items.c.pk > after, *where).order_by(tables.items.c.pk).limit(PAGE)
-    return [StoredItem._make(row) for row in connection.execute(query)]
+    return [StoredItem._make(row) for row in connection.execute(query).all()]
 
 
 def item_pages(connection: Connection, *where: ColumnElement[bool]) -> Iterator[list[StoredItem]]:

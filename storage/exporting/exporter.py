@@ -27,7 +27,7 @@ FORMATS = {
     "llama-factory": Format("sft:write_llama_factory", "SFT data for LLaMA-Factory", trains=True),
     "ms-swift": Format("sft:write_ms_swift", "SFT data for ms-swift", trains=True),
     "jsonl": Format("jsonl:write", "everything, as items.jsonl"),
-    "coco": Format("coco:write", "COCO boxes"),
+    "coco": Format("coco_truths:write", "COCO boxes"),
     "label-studio": Format("label_studio_tasks:write", "Label Studio tasks"),
     "csv": Format("summary:write", "a summary for spreadsheets"),
     "hub": Format("hub:write", "a dataset folder for the Hub"),

@@ -16,11 +16,10 @@ from redmark.models.errors import RedmarkError
 from redmark.models.image_metadata import without_metadata
 from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.verdict import Box, Judgement, Labels, RequestKind, Size
+from redmark.models.verdict import Box, Judgement, Labels, RequestKind, Size, implied_action
 from redmark.storage.exporting.manifest import Manifest, RunDescription
 from redmark.storage.exporting.splits import Splitter
 from redmark.storage.image_store import BadImage, ImageStore
-from redmark.storage.integrity import HOW_TO_MEND, describe_bad_images, images_in_use
 from redmark.storage.records import StoredItem, Truth
 from redmark.storage.rows import item_pages
 from redmark.storage.runs import read_runs
@@ -101,7 +100,11 @@ class Export:
             yield entry
 
     def truth_of(self, item: StoredItem) -> Truth:
-        return Truth.model_validate(item.stored_truth).with_actions(self.labels)
+        """As `with_actions` gives it, without that method's copy of every box."""
+        stored: Any = item.stored_truth
+        for region in stored.get("boxes", ()):
+            region.setdefault("action", implied_action(region.get("label", ""), self.labels))
+        return Truth.model_validate(stored)
 
     def truths(self, split: str | None = None, *, only_located: bool = False) -> Iterator[tuple[StoredItem, Truth]]:
         """Those fit to learn from. `only_located` is for formats in which an error is nothing but its box."""
@@ -114,7 +117,7 @@ class Export:
             with_truth.append(is_final)
         for page in item_pages(self.connection, *with_truth):
             for item in page:
-                if split not in (None, self.split(item)):
+                if split and split != self.split(item):
                     continue
                 truth = self.truth_of(item)
                 if only_located and not (truth.answer or truth.boxes):
@@ -144,7 +147,8 @@ class Export:
             width, height = size
             relative = f"images/{stem}-{width}x{height}.png"
         if relative not in self._copies:
-            (self.folder / "images").mkdir(exist_ok=True)
+            if not self._copies:
+                (self.folder / "images").mkdir(exist_ok=True)
             self._copies[relative] = self._copier.submit(self._copy, name, self.folder / relative, size)
         return relative
 
@@ -190,7 +194,7 @@ class Export:
 
     def _file(self, filename: str) -> IO[bytes]:
         if filename not in self._files:
-            self._files[filename] = (self.folder / filename).open("wb")
+            self._files[filename] = (self.folder / filename).open("wb", buffering=2**20)
         return self._files[filename]
 
     def __enter__(self) -> "Export":
@@ -210,6 +214,8 @@ class Export:
     def _require_sound_images(self) -> None:
         if not self._bad_images:
             return
+        from redmark.storage.integrity import HOW_TO_MEND, describe_bad_images, images_in_use  # slow to load
+
         problems = sorted(describe_bad_images(self._bad_images.values(), images_in_use(self.connection)))
         if len(problems) > _NAMED_IMAGES:
             problems[_NAMED_IMAGES:] = [f"So are {len(problems) - _NAMED_IMAGES:,} more"]

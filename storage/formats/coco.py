@@ -1,26 +1,23 @@
-"""COCO. Its boxes are [x, y, width, height]; prompts and verdicts ride along as further keys of an image."""
+"""Reading COCO. Its boxes are [x, y, width, height]."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import pydantic_core
-
 from redmark.models.verdict import REGION_DETAILS, Region, Size
-from redmark.storage.exporting.writing import Export
+from redmark.storage.formats.coco_truths import OF_THE_ANSWER
 from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry, refusal
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompts import PromptFinder
-from redmark.storage.records import Annotation, Prediction, Record, StoredItem, Truth
+from redmark.storage.records import Annotation, Prediction, Record
 
 Json = dict[str, Any]  # an object of the file, as it stands
-_OF_THE_ANSWER = ("annotator", "source", "explanation", "claims")
 # An image's other keys go to its meta.
 _READ_KEYS = {"id", "file_name", "width", "height", "item_id", "prompt", "caption", "question", "references", "meta"}
-_READ_KEYS |= {"answer", *_OF_THE_ANSWER}
+_READ_KEYS |= {"answer", *OF_THE_ANSWER}
 
 
 def recognises(data: Any) -> bool:
@@ -101,7 +98,7 @@ class _Reader:
         answer = False if drawn and image.get("answer") is None else image.get("answer")
         if answer is None:
             return []
-        details = {"annotator": "coco"} | {key: image[key] for key in _OF_THE_ANSWER if image.get(key)}
+        details = {"annotator": "coco"} | {key: image[key] for key in OF_THE_ANSWER if image.get(key)}
         return [Annotation.model_validate({"answer": answer, "boxes": list(map(self._region, drawn)), **details})]
 
     def _prediction(self, scored: list[Json]) -> Prediction:
@@ -133,46 +130,3 @@ def _around_polygons(found: Json) -> list[float]:
     xs = [x for polygon in polygons for x in polygon[0::2]]
     ys = [y for polygon in polygons for y in polygon[1::2]]
     return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
-
-
-def write(export: Export) -> None:
-    categories = {label: number for number, label in enumerate(export.labels, 1)}
-    images: defaultdict[str, list[Json]] = defaultdict(list)  # by split
-    objects: defaultdict[str, list[Json]] = defaultdict(list)
-    for item, truth in export.truths(only_located=True):
-        split = export.split(item)
-        images[split].append(_image_entry(export, item, truth))
-        for region in truth.boxes:
-            box = region.bbox
-            entry = {
-                "id": len(objects[split]) + 1,
-                "image_id": item.pk,
-                "category_id": categories.setdefault(region.label, len(categories) + 1),
-                "iscrowd": 0,
-                "area": box.area,
-                "bbox": [box.x1, box.y1, round(box.width, 6), round(box.height, 6)],
-            }
-            objects[split].append(entry | region.model_dump(include=set(REGION_DETAILS), exclude_defaults=True))
-    for split in images:
-        content = {
-            "info": {"description": "Errors in generated images"},
-            "categories": [{"id": number, "name": label} for label, number in categories.items()],
-            "images": images[split],
-            "annotations": objects[split],
-        }
-        (export.folder / f"{split}.json").write_bytes(pydantic_core.to_json(content))
-
-
-def _image_entry(export: Export, item: StoredItem, truth: Truth) -> Json:
-    return {
-        "id": item.pk,
-        "file_name": export.image(item.image),
-        "width": item.width,
-        "height": item.height,
-        "item_id": item.id,
-        "prompt": item.prompt,
-        "question": item.question,
-        "references": list(map(export.image, item.references)),
-        "meta": item.meta,
-        **truth.model_dump(include={"answer", *_OF_THE_ANSWER}),
-    }

@@ -1,19 +1,19 @@
 """items.jsonl, the native format. Import and export are inverses."""
 
-import json
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
 from pydantic import BaseModel
 from sqlalchemy import Row
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.exporting.writing import Export
-from redmark.storage.formats.table import Row as TableRow
 from redmark.storage.importing.reading import ReadOptions, open_text, require_decoded
+from redmark.storage.importing.reading import Row as TableRow
 from redmark.storage.records import Annotation, Prediction, Record, StoredItem
 from redmark.storage.rows import item_histories
 
@@ -40,13 +40,12 @@ def rows(path: Path, options: ReadOptions) -> Iterator[TableRow]:
 
 def _parsed(where: str, text: str) -> TableRow:
     try:
-        return TableRow(where, json.loads(require_decoded(text)))
-    except json.JSONDecodeError as error:
-        return TableRow(where, text, f"it is not JSON ({error.msg.lower()} at column {error.colno})")
-    except RecursionError:
-        return TableRow(where, "", "it is nested too deeply")
+        return TableRow(where, pydantic_core.from_json(require_decoded(text)))
     except ValueError as error:
-        return TableRow(where, text, str(error))
+        cause = str(error).replace("at line 1 ", "at ")
+        if cause.startswith("recursion"):
+            return TableRow(where, "", "it is nested too deeply")
+        return TableRow(where, text, cause if isinstance(error, UnicodeError) else f"it is not JSON ({cause})")
 
 
 def _compactor(model: type[BaseModel], always: set[str]) -> Callable[[Row[Any] | StoredItem], dict[str, Any]]:

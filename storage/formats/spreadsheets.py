@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.formats.table import HEADER_WITHIN, Columns, Row, no_header
+from redmark.storage.formats.table import HEADER_WITHIN, Columns, no_header
 from redmark.storage.importing.archives import require_unpackable
-from redmark.storage.importing.reading import ReadOptions, open_text, plain_name, require_decoded
+from redmark.storage.importing.reading import ReadOptions, Row, open_text, plain_name, require_decoded
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -5,12 +5,14 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from redmark.storage.exporting.writing import Export
-from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.records import Record, StoredItem
 from redmark.storage.rows import read_records
+
+if TYPE_CHECKING:
+    from redmark.storage.importing.image_files import ImageFiles
 
 _COLUMNS = (
     "id",
@@ -94,7 +96,7 @@ def recognises(cells: dict[str, Any]) -> bool:
     return cells.keys() >= set(_COLUMNS) and all(isinstance(cell, str) for cell in cells.values())
 
 
-def as_row(cells: dict[str, str], image_files: ImageFiles, note: Callable[[str], None]) -> dict[str, Any]:
+def as_row(cells: dict[str, str], image_files: "ImageFiles", note: Callable[[str], None]) -> dict[str, Any]:
     """A line of the summary as a row of any table."""
     row: dict[str, Any] = {_unescaped(column): _unescaped(cell) for column, cell in cells.items()}
     if row["errors"] not in ("", "0"):

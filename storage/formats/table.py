@@ -1,18 +1,18 @@
 """Rows with named columns, from any kind of file, as records."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.importing import judgements
 from redmark.storage.importing.answers import AnswerField, sounds_like_a_verdict
 from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.locating import Locator
-from redmark.storage.importing.reading import ReadOptions, Unrecognised, plain_name
+from redmark.storage.importing.reading import ReadOptions, Row, Unrecognised, plain_name
 from redmark.storage.records import Author, Record
 
 # For each field, the usual column names in order of preference, without case, spaces or underscores.
@@ -44,15 +44,6 @@ _FIELD_TYPES: dict[str, Any] = {
     "archived": bool,
 }
 HEADER_WITHIN = 30  # rows, below any title
-
-
-class Row(NamedTuple):
-    where: str  # such as "line 12"
-    cells: Any  # by column. With a fault, whatever there is of its text
-    fault: str = ""  # why it cannot be read
-
-
-Rows = Callable[[], Iterator[Row]]  # each call starts from the top
 
 
 class Columns:

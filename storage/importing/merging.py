@@ -4,11 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, func, insert, literal, select, update
 
-from redmark.models.verdict import Labels, Size
+from redmark.models.verdict import Labels, Size, implied_action
 from redmark.storage import standing, tables
 from redmark.storage.exporting.manifest import RunDescription
 from redmark.storage.image_store import is_stored_name
@@ -18,7 +19,7 @@ from redmark.storage.rows import (
     annotation_of,
     annotation_row,
     annotation_rows,
-    as_dict,
+    dump_regions,
     prediction_row,
     prediction_rows,
 )
@@ -26,6 +27,7 @@ from redmark.storage.runs import create_run, name_for, read_runs
 from redmark.storage.settings import read_settings
 
 _COPIED_FIELDS = ("image", "references", "prompt", "question", "meta", "tags", "gold", "archived")
+_MERGED_COLUMNS = ("identity", "pk", "id", "meta", "tags", "truth")
 _Pair = tuple[dict[str, Any], Record]  # a stored item's row, and an incoming record of the same item
 
 
@@ -76,8 +78,19 @@ def store(
 
 
 def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        connection.execute(insert(table), rows)
+    """Straight to the driver, a column at a time. SQLAlchemy's own work on each row took a sixth of an import."""
+    if not rows:
+        return
+    dialect = connection.dialect
+    columns = [column for column in table.columns if column.name in rows[0]]
+    values = []
+    for column in columns:
+        cells = map(itemgetter(column.name), rows)
+        convert = column.type.dialect_impl(dialect).bind_processor(dialect)
+        values.append(map(convert, cells) if convert else cells)
+    names = ", ".join(dialect.identifier_preparer.quote(column.name) for column in columns)
+    marks = ", ".join(["?" if dialect.paramstyle == "qmark" else "%s"] * len(columns))
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(zip(*values, strict=True)))
 
 
 def _create_runs(
@@ -200,8 +213,8 @@ def _item_row(pk: int, item_id: str, item: CheckedRecord) -> dict[str, Any]:
 
 def _merge(connection: Connection, known: list[CheckedRecord], report: ImportReport) -> None:
     """Give items that are already there whatever annotations, predictions, meta keys and tags they lack."""
-    found = select(tables.items).where(tables.items.c.identity.in_([item.identity for item in known]))
-    stored = {row.identity: as_dict(row) for row in connection.execute(found)}
+    found = select(*tables.items.c[_MERGED_COLUMNS]).where(tables.items.c.identity.in_([one.identity for one in known]))
+    stored = {row[0]: dict(zip(_MERGED_COLUMNS, row, strict=True)) for row in connection.execute(found).all()}
     pairs = [(stored[item.identity], item.record) for item in known]
     now = time.time()
     rows = _NewRows(
@@ -249,17 +262,20 @@ def _lacking_predictions(
     for item, record in pairs:
         for prediction in record.predictions:
             key = (item["pk"], prediction.run)
-            row = prediction_row(item["pk"], runs[prediction.run].pk, prediction, now)
             kept = stored.get(key)
             if kept is None:
-                lacking.setdefault(key, row)
-            elif kept.answer != row["answer"] or not (isinstance(record, Digest) or kept.boxes == row["boxes"]):
+                lacking.setdefault(key, prediction_row(item["pk"], runs[prediction.run].pk, prediction, now))
+            elif kept.answer != prediction.answer or not (
+                isinstance(record, Digest) or kept.boxes == dump_regions(prediction.boxes)
+            ):
                 report.note(f'"{item["id"]}" keeps the prediction that it already has in the run "{prediction.run}".')
     return list(lacking.values())
 
 
 def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: Record, report: ImportReport) -> None:
     """Where both have a meta key, the stored value stays."""
+    if record.meta == item["meta"] and record.tags == item["tags"]:
+        return
     meta = record.meta | item["meta"]
     for key, value in record.meta.items():
         if meta[key] != value:
@@ -290,7 +306,13 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels
 def _content(revision: Annotation, labels: Labels) -> tuple[object, ...]:
     """Without the bookkeeping that other formats drop, so that an export of ours is recognised when it comes back."""
     boxes = [
-        ([round(edge, 1) for edge in region.bbox], region.model_dump(exclude={"bbox", "origin"}))
-        for region in revision.confirmed().with_actions(labels).boxes
+        vars(region)
+        | {
+            "bbox": [round(edge, 1) for edge in region.bbox],
+            "origin": None,
+            "action": region.action or implied_action(region.label, labels),
+        }
+        for region in revision.boxes
+        if not region.suggested
     ]
     return revision.annotator, revision.answer, boxes, revision.explanation

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.formats import coco, json_tables, jsonl, label_studio, labelme, spreadsheets
-from redmark.storage.formats.table import Columns, Row, Rows, parquet_rows
+from redmark.storage.formats.table import Columns, parquet_rows
 from redmark.storage.importing.importer import Entry
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.prompts import PromptFinder
-from redmark.storage.importing.reading import read_json
+from redmark.storage.importing.reading import Row, Rows, read_json
 from redmark.storage.importing.tables import Table
 
 _ROW_READERS = {

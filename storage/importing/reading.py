@@ -4,10 +4,10 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from redmark.models.errors import RedmarkError
 
@@ -36,6 +36,15 @@ class ReadOptions:
     root: Path | None = None  # of an upload: nothing outside it is read
 
 
+class Row(NamedTuple):
+    where: str  # such as "line 12"
+    cells: Any  # by column. With a fault, whatever there is of its text
+    fault: str = ""  # why it cannot be read
+
+
+Rows = Callable[[], Iterator[Row]]  # each call starts from the top
+
+
 def open_text(path: Path, options: ReadOptions) -> IO[str]:
     """UTF-8, or what a byte order mark says. Other bytes are kept for `require_decoded` to refuse with their line."""
     with path.open("rb") as file:
@@ -48,7 +57,7 @@ def open_text(path: Path, options: ReadOptions) -> IO[str]:
 
 def require_decoded(text: str) -> str:
     if not text.isascii() and _UNDECODED.search(text):
-        raise ValueError("it is not UTF-8: save the file as UTF-8, or name its encoding, such as --encoding cp1252")
+        raise UnicodeError("it is not UTF-8: save the file as UTF-8, or name its encoding, such as --encoding cp1252")
     return text
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from redmark.models.errors import RedmarkError
 from redmark.storage.formats import summary, viverbench
-from redmark.storage.formats.table import HEADER_WITHIN, Columns, Row, RowReader, Rows, as_json, no_header
+from redmark.storage.formats.table import HEADER_WITHIN, Columns, RowReader, as_json, no_header
 from redmark.storage.importing.answers import AnswerField
 from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.importer import Entry
@@ -15,7 +15,7 @@ from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompt_lists import may_hold_ids
 from redmark.storage.importing.prompts import PromptFinder
-from redmark.storage.importing.reading import is_image_name
+from redmark.storage.importing.reading import Row, Rows, is_image_name
 from redmark.storage.importing.report import NeedsPrompt
 from redmark.storage.records import Digest, Record
 

@@ -9,12 +9,12 @@ from redmark.models.errors import RedmarkError, describe
 from redmark.models.progress import Progress
 from redmark.models.rover.summary import Scored
 from redmark.models.rover.tasks import DIMENSIONS, METRICS, Kind, Output, Task, final_answer, groups_in_id, text_domain
-from redmark.storage.formats.table import Columns, Row, RowReader, parquet_rows
+from redmark.storage.formats.table import Columns, RowReader, parquet_rows
 from redmark.storage.importing.batch import Batch
 from redmark.storage.importing.image_files import ImageFiles
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
-from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, open_text, require_decoded, walk
+from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Row, open_text, require_decoded, walk
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.rover import store
 from redmark.storage.workspace import Workspace

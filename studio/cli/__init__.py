@@ -31,6 +31,7 @@ _QUIET_LIBRARIES = {
     "GRADIO_ANALYTICS_CACHE_FREQUENCY": "1000000000",  # or each event has pandas sum up all earlier ones
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",  # or it reads every installed package's metadata
     "TRANSFORMERS_VERBOSITY": "error",
     "DIFFUSERS_VERBOSITY": "error",
     "USE_HUB_KERNELS": "NO",  # on a GPU, transformers would fetch code at each load, and fail if it could not

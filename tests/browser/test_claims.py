@@ -115,12 +115,16 @@ def test_keys_mark_and_link_words(workspace, serve, visit):
     assert sorted(marked.wrong_words) == [span("table"), span("dog")]
 
 
-def test_claims_with_no_words_are_listed(workspace, serve, visit):
+def test_claims_with_no_words_are_listed_and_marked(workspace, serve, visit):
     asked = predicted(False, claims=[{"text": "Is it <b>raining</b>? no", "holds": 0.2}])
     fill(workspace, [row(0, predictions=[asked])])
     tab = visit(serve().url).shows("i0")
-    expect(words_that(tab, "fails")).to_have_text("Is it <b>raining</b>? no")
+    expect(words_that(tab, "wrong")).to_have_text("Is it <b>raining</b>? no")
     tab.says("Verifier: 1 error")
+    words_that(tab, "wrong").click()
+    expect(words_that(tab, "fails")).to_have_text("Is it <b>raining</b>? no")
+    tab.press("I", "Q")
+    expect(words_that(tab, "wrong")).to_have_text("Is it <b>raining</b>? no")
 
 
 def test_a_blind_item_shows_no_claims(workspace, serve, visit):

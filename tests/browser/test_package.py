@@ -137,7 +137,7 @@ def test_a_checkout_whose_links_were_lost_runs_and_installs(repository, install,
     run("git", "clone", "-c", "core.symlinks=false", repository, checkout)
     assert (checkout / "redmark" / "models").is_file()
     assert "Start the studio" in run(sys.executable, "app.py", "--help", cwd=checkout)
-    assert json.loads(run(install(checkout), "status", "--json", cwd=tmp_path))["items"] == 0
+    assert json.loads(run(install(checkout), "synth", "--count", "1", "--json", cwd=tmp_path))["added"] == 1
 
 
 def test_a_git_url_installs_every_file(repository, install, tmp_path):
