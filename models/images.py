@@ -100,15 +100,21 @@ def is_plain(image: Image.Image) -> bool:
 
 
 def upright(image: Image.Image) -> Image.Image:
+    """Always a new image. A large one is copied as seldom as can be."""
+    original = image
     profile = _foreign_profile(image)
-    image = ImageOps.exif_transpose(image)
+    image.load()  # a PNG may have its EXIF after the pixels
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16 bits a sample, which convert() would clip to white
         image = image.convert("I").point(lambda value: value / 257)
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    alpha = None
+    if image.has_transparency_data:
+        alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
     if profile:
         colours = image.convert({"LA": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB"))
         image = ImageCms.profileToProfile(colours, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-    if image.mode != "RGB":  # it is our own copy already
+    if image.mode != "RGB" or image is original:
         image = image.convert("RGB")
     if alpha:
         image.paste("white", mask=ImageOps.invert(alpha))

@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, ProgrammingError
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.storage.tables import REVISION
+from redmark.storage.tables import REVISION, metadata
 
 DATABASE_FILE = "redmark.db"
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -128,6 +128,22 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the schema up to date in one transaction. A newer release's schema is refused untouched."""
+        if self.stored_revision() is None:
+            self._create()
+        self.upgrade()
+
+    def _create(self) -> None:
+        """The newest schema at once. Loading Alembic would take longer than a small import does."""
+        with self.write() as connection:
+            if not inspect(connection).has_table("alembic_version"):  # or another process was first
+                metadata.create_all(connection, checkfirst=False)
+                connection.exec_driver_sql(
+                    "CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
+                )
+                connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{REVISION}')")
+
+    def upgrade(self) -> None:
+        """Run the migrations that the database lacks."""
         found = self.stored_revision()
         if found == REVISION:
             return

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 from uuid import uuid4
@@ -88,8 +88,8 @@ class ImageStore:
         with opened(data, filename, self.max_pixels) as image:
             size = image.size
             if not is_plain(image):
-                picture = upright(image)
-                return StoredImage(self.add(picture), *picture.size)
+                with closing(upright(image)) as picture:  # its memory is free before the next thread's turn
+                    return StoredImage(self.add(picture), *picture.size)
             bare = without_metadata(data)
             if self._is_copy_of(filename, bare):
                 return StoredImage(filename, *size)

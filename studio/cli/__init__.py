@@ -42,6 +42,7 @@ def _tune_process() -> None:
     """The process is ours. The Python API, which runs in somebody else's, does none of this."""
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
+    os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")  # glibc keeps smaller blocks for each thread that freed them
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     warnings.filterwarnings("ignore", message=".*decompression bomb")  # our own, lower limit refuses these

@@ -14,15 +14,18 @@ from alembic.migration import MigrationContext
 
 from redmark.models.progress import Progress
 from redmark.storage import accounts, backups, integrity, tables
-from redmark.storage.database import DATABASE_FILE
+from redmark.storage.database import DATABASE_FILE, Database, file_url
 from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting
 from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
 
 
-def test_the_migrations_give_the_schema(any_workspace):
-    with any_workspace.read() as connection:
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_the_migrations_give_the_schema(request, tmp_path, kind):
+    database = Database(file_url(tmp_path) if kind == "sqlite" else request.getfixturevalue("postgres_url"))
+    database.upgrade()
+    with closing(database), database.read() as connection:
         context = MigrationContext.configure(connection, opts={"compare_type": False})
         assert context.get_current_revision() == tables.REVISION
         assert compare_metadata(context, tables.metadata) == []
