@@ -157,4 +157,4 @@ def _meta_of(hits: list[_Hit]) -> Cells:
         meta |= common
         if others:
             meta[name] = [{key: value for key, value in row.items() if key not in common} for row in rows]
-    return {"prompt_id" if key == "id" else key: value for key, value in meta.items()}
+    return {"prompt_id" if plain_name(key) == "id" else key: value for key, value in meta.items()}

@@ -113,6 +113,8 @@ def train(
         text = (
             f"Trained on {result.trained_on:,} items, with {result.held_out:,} held out. Use it with --verifier {out}"
         )
+        if result.left_out:
+            text += f"\nLeft out {result.left_out:,} items that still lack answers or a review, at this overlap."
         names = training.compare(opened, ModelHost(), out, progress) if compare else None
         if names:
             before, after = names

@@ -30,12 +30,14 @@ class Plan(BaseModel):
     settings: TrainingSettings
     dialect: dict[str, JsonValue]
     examples: list[Example]
+    left_out: int = 0  # items with a truth, and fewer answers than the overlap
 
 
 class TrainingResult(BaseModel):
     out: Path
     trained_on: int
     held_out: int
+    left_out: int = 0
     before: Evaluation | None = Field(default=None, exclude_if=lambda value: value is None)
     after: Evaluation | None = Field(default=None, exclude_if=lambda value: value is None)
 
@@ -70,7 +72,9 @@ def _plan(workspace: Workspace, settings: TrainingSettings, dialect: dict[str, J
         return plan
     if out.exists() and any(out.iterdir()):
         raise RedmarkError(f"{out} holds other files: choose a new or empty folder.")
-    plan = Plan(settings=settings, dialect=dialect, examples=_examples(workspace, settings.val))
+    with_truth = len(library.select_keys(workspace, Matching(active=True, settled=True)))
+    examples = _examples(workspace, settings.val)
+    plan = Plan(settings=settings, dialect=dialect, examples=examples, left_out=max(with_truth - len(examples), 0))
     if all(example.held_out for example in plan.examples):
         raise RedmarkError(
             "There is nothing to train on: annotate some items as often as the overlap asks, or make some with "
@@ -123,7 +127,7 @@ def train(
     if not processes.is_main_process:
         return None
     held_out = sum(example.held_out for example in plan.examples)
-    return TrainingResult(out=out, trained_on=len(plan.examples) - held_out, held_out=held_out)
+    return TrainingResult(out=out, trained_on=len(plan.examples) - held_out, held_out=held_out, left_out=plan.left_out)
 
 
 def read_metrics(out: Path) -> list[dict[str, float]]:

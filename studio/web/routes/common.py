@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from redmark.models.verdict import Labels
 from redmark.storage.accounts import Role
+from redmark.storage.image_store import ImageStore
 from redmark.studio.runtime.model_host import HostStatus
 from redmark.studio.web.routes.routing import Call, Routes
 
@@ -48,6 +49,8 @@ def models(call: Call) -> HostStatus:
 @routes.on("GET", "/images/{name}", Role.ANNOTATOR)
 def image(call: Call, name: str) -> Response:
     images = call.visitor.workspace.images
+    if not images.holds(name) and (trying := call.studio.jobs.get(call.visitor.own_job("playground"))):
+        images = ImageStore(trying.folder)
     if not images.holds(name):
         return Response(status_code=404)
     return Response(images.bare(name), headers=_FOREVER, media_type=_MEDIA_TYPES[name.partition(".")[2]])

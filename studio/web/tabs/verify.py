@@ -13,6 +13,7 @@ from redmark.models.verifiers.wording import DEFAULT_TOML, Wording
 from redmark.models.vlm.conventions import CONVENTIONS
 from redmark.storage import runs
 from redmark.storage.accounts import Role
+from redmark.storage.image_store import ImageStore
 from redmark.studio.runtime.jobs import Job
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.web.access import Visitor
@@ -126,16 +127,17 @@ def build(studio: Studio, tab: Any) -> None:
         text = text.strip()  # as the verifier reads it, so that its spans fit
         if not (path and text):
             raise RedmarkError("The playground needs an image and a prompt.")
-        visitor.require_room()
         workspace = visitor.workspace
         chosen = _choice(studio, visitor, *values)
-        stored = workspace.images.add_path(Path(path))
 
         def work(job: Job, host: ModelHost) -> None:
+            images = ImageStore(job.folder)  # a picture that is only tried out is not kept
+            images.max_pixels = workspace.images.max_pixels
+            stored = images.add_path(Path(path))
             job.progress.streaming = True
             job.data = PlaygroundView(*stored, text)
             models = ModelChoice.of(workspace, host, *chosen)
-            verdict = verifying.verify_one(models, workspace.images.picture(stored.name), text, job.progress)
+            verdict = verifying.verify_one(models, images.picture(stored.name), text, job.progress)
             job.data = PlaygroundView(*stored, text, verdict)
 
         studio.start_model_job(visitor, visitor.own_job("playground"), work)
