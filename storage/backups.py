@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Integer, Table, delete, func, insert, select
 
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
-from redmark.storage import chores, integrity, tables
+from redmark.storage import chores, integrity, pairing, tables
 from redmark.storage.database import DATABASE_FILE, Database, file_url
 from redmark.storage.image_store import BadImage, ImageStore
 from redmark.storage.importing import archives
@@ -63,6 +63,11 @@ def back_up(workspace: Workspace, out: Path, progress: Progress, *, with_models:
                     with workspace.read() as source:
                         _copy_tables(source, target, progress)
             copied = _copy_files(copy, workspace.folder, folder, progress, with_models=with_models)
+        if not (copied.images or copied.problems) and pairing.has_images(workspace.folder):
+            raise RedmarkError(
+                f"{workspace.folder} holds images, and its database has nothing that uses them. "
+                "If it is a team's folder, set REDMARK_DATABASE_URL."
+            )
         if hasattr(os, "sync"):
             os.sync()
         if out.exists():

@@ -31,7 +31,7 @@ def _read(folder: Path) -> Pairing | None:
         raise RedmarkError(f"{path} is damaged: delete it, and give the workspace's database in {_URL}.") from error
 
 
-def _has_images(folder: Path) -> bool:
+def has_images(folder: Path) -> bool:
     return any((folder / "images").glob("[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 64 + ".*"))
 
 
@@ -53,7 +53,7 @@ def _belongs_elsewhere(folder: Path, pairing: Pairing | None) -> RedmarkError:
 def require_unpaired(folder: Path) -> None:
     """Before a folder is opened with its own database file."""
     pairing = _read(folder)
-    if pairing or (not (folder / DATABASE_FILE).is_file() and _has_images(folder)):
+    if pairing or (not (folder / DATABASE_FILE).is_file() and has_images(folder)):
         raise _belongs_elsewhere(folder, pairing)
 
 
@@ -64,7 +64,7 @@ def require_unused(folder: Path) -> None:
         raise _belongs_elsewhere(folder, pairing)
     if (folder / DATABASE_FILE).is_file():
         raise _has_its_own(folder)
-    if _has_images(folder):
+    if has_images(folder):
         raise _belongs_elsewhere(folder, None)
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints,
 from redmark.models.verdict import Judgement, Size, Text, Verdict
 
 MAX_REFERENCES = 16
+LOCAL_NAME = "local"  # whoever works in a studio that has no accounts
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Trimmed = Annotated[Text, StringConstraints(strip_whitespace=True)]

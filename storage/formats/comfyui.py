@@ -55,7 +55,8 @@ class _Graph:
             key for key, inputs in self.inputs.items() if "filename_prefix" in inputs or "Save" in self.kinds[key]
         ]
         previews = [key for key in self.inputs if "PreviewImage" in self.kinds[key]]
-        waiting = [key for key in savers if self._saves_as(key, filename)] or savers or previews or list(self.inputs)
+        named = previews if "_temp_" in filename else [key for key in savers if self._saves_as(key, filename)]
+        waiting = named or [*savers, *previews] or list(self.inputs)
         seen = set(waiting)
         for key in waiting:  # it grows meanwhile
             for name, value in self.inputs[key].items():

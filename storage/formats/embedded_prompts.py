@@ -12,7 +12,7 @@ from redmark.models.image_metadata import PNG_SIGNATURE, png_texts
 from redmark.models.images import opened
 from redmark.storage.formats import comfyui
 
-_SETTINGS = re.compile(r"(?:^|\n)(?:Negative prompt:|Steps: \d)")  # what A1111 writes after the prompt
+_SETTINGS = re.compile(r"(?:^|\n)(?:Negative [Pp]rompt:|Steps: \d+(?=,|\s*$))")  # what A1111 writes after the prompt
 _PNG_KEYS = ("parameters", "invokeai_metadata", "sd-metadata", "prompt", "Comment", "Description")
 _XMP_DESCRIPTION = re.compile(r"<dc:description>.*?<rdf:li[^>]*>(.*?)</rdf:li>", re.DOTALL)
 _JOB_ID = re.compile(r"\s*Job ID: [0-9a-f-]+\s*$")  # how Midjourney ends its description
@@ -57,13 +57,14 @@ def _metadata(data: bytes, filename: str) -> Iterator[str]:
     with opened(data, filename) as image:
         exif = Image.Image.getexif(image)  # PNG's own getexif would decode the whole picture
         comment = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment)
+        description = exif.get(ExifTags.Base.ImageDescription)
+        camera_model = exif.get(ExifTags.Base.Model)  # where ComfyUI puts its graph in a WebP file
         xmp = image.info.get("xmp", b"")
     if isinstance(comment, bytes):
-        yield _decoded_comment(comment, exif.endian)
-    for text in (comment, exif.get(ExifTags.Base.ImageDescription)):
+        yield _decoded_comment(comment)
+    for text in (comment, description):
         if isinstance(text, str):
             yield text
-    camera_model = exif.get(ExifTags.Base.Model)  # where ComfyUI puts its graph in a WebP file
     if isinstance(camera_model, str) and camera_model.startswith("prompt:"):
         yield camera_model.removeprefix("prompt:")
     if isinstance(xmp, bytes):
@@ -76,15 +77,13 @@ def _described_in(xmp: str) -> list[str]:
     return [html.unescape(found[1])] if found else []
 
 
-def _decoded_comment(comment: bytes, endian: str | None) -> str:
+def _decoded_comment(comment: bytes) -> str:
     """The first eight bytes of an EXIF comment name its character set."""
     text = comment[8:]
     if not comment.startswith(b"UNICODE"):
         encoding = "utf-8"
-    elif text.startswith(b"\0") or endian == ">":
-        encoding = "utf-16-be"
-    else:
-        encoding = "utf-16-le"
+    else:  # programs differ in its byte order, which the zeros of the Latin letters in the settings give away
+        encoding = "utf-16-be" if text[0::2].count(0) >= text[1::2].count(0) else "utf-16-le"
     return text.decode(encoding, errors="replace")
 
 
@@ -98,8 +97,8 @@ def generation_from(text: str, filename: str) -> Generation:
         return _from_json(data, filename)
     if _SETTINGS.search(text):
         prompt, *_, last_part = _SETTINGS.split(text)
-        settings = dict(re.findall(r"(?:^|, )(Model|Seed): ([^,\n]+)", last_part))
-        return _generation(prompt, settings.get("Model"), settings.get("Seed"))
+        settings = dict(re.findall(r"(?:^|, |\n)(Model|Seed): ([^,\n]+)", re.sub(r'"[^"]*"', "", last_part)))
+        return _generation(prompt.removeprefix("Prompt:"), settings.get("Model"), settings.get("Seed"))
     if "Job ID: " in text[-100:]:
         return _from_midjourney(_JOB_ID.sub("", text[-50_000:]))
     return Generation()

@@ -45,7 +45,8 @@ def rows_in(data: Any, columns: Columns) -> list[Any]:
         return [data]
     if all(isinstance(value, dict) for value in data.values()):  # pandas, orient="index"
         return [_keyed("index", key, value) for key, value in data.items()]
-    if all(isinstance(value, str) for value in data.values()):
+    sentences = [value for value in data.values() if isinstance(value, str) and " " in value.strip()]
+    if 2 * len(sentences) > len(data):  # from id to prompt, unlike a file of settings
         return [_keyed("id", key, value) for key, value in data.items()]
     return lists[0] if lists else [data]
 

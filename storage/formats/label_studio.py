@@ -1,5 +1,6 @@
 """Label Studio's JSON and JSON-MIN. Its boxes are percentages, rotated clockwise about their top left corner."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,11 +12,11 @@ from redmark.models.verdict import Box, Size
 from redmark.storage.formats.table import Columns, RowReader
 from redmark.storage.importing import answers
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.importer import Entry, refusal
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompts import PromptFinder
-from redmark.storage.importing.reading import plain_name
+from redmark.storage.importing.reading import Row, plain_name
 from redmark.storage.records import Annotation, Prediction, Record
 
 Json = dict[str, Any]  # an object of the file, as it stands
@@ -34,6 +35,24 @@ def read(file: Listed, finder: PromptFinder, tasks: list[Any]) -> Iterator[Entry
     reader = _Reader(file, finder, tasks)
     for number, task in enumerate(reader.tasks, 1):
         yield Entry(f"task {number}", partial(reader.record, task), task.get("data") if isinstance(task, dict) else "")
+
+
+def read_csv(file: Listed, finder: PromptFinder, rows: Iterator[Row]) -> Iterator[Entry]:
+    """It has the same columns as JSON-MIN, with JSON in some cells."""
+    tasks = []
+    for row in rows:
+        if row.fault:
+            yield refusal(row.where, row.fault)._replace(text=row.cells)
+        else:
+            tasks.append({name: _parsed(cell) for name, cell in row.cells.items() if cell != ""})
+    yield from read(file, finder, tasks)
+
+
+def _parsed(cell: Any) -> Any:
+    with suppress(ValueError):
+        if isinstance(cell, str) and cell.startswith(("[", "{")):
+            return json.loads(cell)
+    return cell
 
 
 def _choices_in(results: list[Json]) -> dict[str, list[Any]]:

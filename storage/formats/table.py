@@ -1,7 +1,7 @@
 """Rows with named columns, from any kind of file, as records."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -94,10 +94,11 @@ def no_header(path: Path, seen: Iterable[object]) -> Unrecognised:
 class RowReader:
     """Turns a row into a record's fields."""
 
-    def __init__(self, locator: Locator, columns: Columns) -> None:
+    def __init__(self, locator: Locator, columns: Columns, answers: Collection[object] = ()) -> None:
+        """`answers` are the values of its answer column."""
         self.locator = locator
         self.columns = columns
-        self._answer_field = lru_cache(maxsize=16)(lambda column: AnswerField(column, columns.options))
+        self._answer_field = lru_cache(maxsize=16)(lambda column: AnswerField(column, columns.options, answers))
         self._note_unread = lru_cache(maxsize=1000)(self._note_if_like_an_annotation)
 
     def fields(self, row: Any, image_files: ImageFiles) -> dict[str, Any]:

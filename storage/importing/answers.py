@@ -8,6 +8,7 @@ from redmark.storage.importing.reading import ReadOptions, plain_name
 
 Meaning = bool | None  # a pass, a fail or a skip
 _MEANINGS: dict[str, Meaning] = {"pass": True, "fail": False, "skip": None}
+_NUMBER = re.compile(r"-?[\d.]+")
 _HOW = "name the verdict's field and its values, as in --map answer=FIELD --meaning No=pass --meaning Yes=fail"
 
 
@@ -18,24 +19,28 @@ def _words(text: str) -> set[str]:
 # Values, as `_plain` writes them.
 _YES = _words("yes y true 1")
 _NO = _words("no n false 0")
-_VERDICTS = dict.fromkeys(_words("pass passed correct match matches aligned noerror noerrors"), True)
-_VERDICTS |= dict.fromkeys(_words("fail failed incorrect mismatch wrong misaligned nomatch doesnotmatch"), False)
+_VERDICTS = dict.fromkeys(_words("match matches aligned noerror noerrors"), True)
+_VERDICTS |= dict.fromkeys(_words("mismatch misaligned nomatch doesnotmatch"), False)
 _VERDICTS |= dict.fromkeys(_words("error errors haserror haserrors"), False)
-_OPINIONS = dict.fromkeys(_words("good ok okay accept accepted"), True)  # of whatever their field is about
-_OPINIONS |= dict.fromkeys(_words("bad reject rejected"), False)
+_OPINIONS = dict.fromkeys(
+    _words("pass passed correct good ok okay accept accepted"), True
+)  # of whatever their field is about
+_OPINIONS |= dict.fromkeys(_words("fail failed incorrect wrong bad reject rejected"), False)
 _SKIPS = dict.fromkeys(_words("skip skipped unsure unclear notsure canttell cannottell"))
 
 # Words of a field's name.
 _ASKS_IF_RIGHT = _words("answer verdict match matches matching correct aligned faithful follows pass passes ok good")
+_ASKS_IF_RIGHT |= _words("alignment adherence faithfulness correctness")
 _ASKS_IF_WRONG = _words("error errors wrong incorrect mismatch misaligned fail fails failed bad mistakes")
 _ASKS_NOTHING = _words("choice choices label result rating judgement judgment decision quality status flags")
+_ASKS_NOTHING |= _words("assessment evaluation review check grade class outcome")
 _FILLERS = _words("is has have does do it the an any there image picture prompt caption contains with to overall found")
 
 
 def _plain(value: object) -> str:
     """A spreadsheet may give 1 as 1.0, and -1 is not 1."""
     text = str(value).strip().lower()
-    return text.removesuffix(".0") if re.fullmatch(r"-?[\d.]+", text) else plain_name(text) or text
+    return text.removesuffix(".0") if _NUMBER.fullmatch(text) else plain_name(text) or text
 
 
 def _subject(name: str) -> set[str]:
@@ -68,7 +73,8 @@ def stated_meanings(options: ReadOptions) -> dict[str, Meaning]:
 
 
 class AnswerField:
-    def __init__(self, name: str, options: ReadOptions) -> None:
+    def __init__(self, name: str, options: ReadOptions, values: Iterable[object] = ()) -> None:
+        """`values` are all that it has."""
         self.name = name
         self._meanings: dict[str, Meaning] = {**_SKIPS, **_VERDICTS}
         yes = _meaning_of_yes(name)
@@ -77,8 +83,13 @@ class AnswerField:
             self._meanings |= dict.fromkeys(_YES, yes) | dict.fromkeys(_NO, not yes)
         if yes is not None or is_chosen or _subject(name) <= _ASKS_NOTHING:
             self._meanings |= _OPINIONS
+        if any(_NUMBER.fullmatch(text) and text not in ("0", "1") for text in map(_plain, values)):
+            self._meanings = {text: one for text, one in self._meanings.items() if not text.isdecimal()}  # a rating
         stated = stated_meanings(options)
-        for same, opposite in ((_YES, _NO), (_NO, _YES)):  # what "yes" means settles "no"
+        for same, opposite in (
+            (_YES - {"1"}, _NO - {"0"}),
+            (_NO - {"0"}, _YES - {"1"}),
+        ):  # what "yes" means settles "no"
             for meaning in (stated[value] for value in same & stated.keys()):
                 self._meanings |= {} if meaning is None else dict.fromkeys(opposite, not meaning)
         self._meanings |= stated
@@ -109,13 +120,18 @@ def choose_field(values: Mapping[str, Collection[object]], options: ReadOptions)
         named = [name for name in values if plain_name(name) == plain_name(wanted)]
         if wanted and values and not named:
             raise RedmarkError(f'There is no field "{wanted}" to read the verdict from, only {_listed(values)}.')
-        return AnswerField(named[0], options) if named else None
-    fields = [AnswerField(name, options) for name in values]
+        return AnswerField(named[0], options, values[named[0]]) if named else None
+    fields = [AnswerField(name, options, seen) for name, seen in values.items()]
     readable = [
         one for one in fields if any(one.knows(value) and one.read(value) is not None for value in values[one.name])
     ]
     ours = [one for one in readable if one.name == "verdict"]
-    best = ours or [one for one in readable if sounds_like_a_verdict(one.name)] or readable
+    best = ours or [one for one in readable if sounds_like_a_verdict(one.name)]
+    if readable and not best:  # only its values speak for it, and another field's may speak as well
+        rivals = [name for name, seen in values.items() if any(may_be_a_verdict(str(one), options) for one in seen)]
+        if len(rivals) > 1:
+            raise unclear({name: values[name] for name in rivals})
+        best = readable
     if len(best) > 1:
         raise unclear({one.name: values[one.name] for one in best})
     return best[0] if best else None

@@ -10,6 +10,7 @@ from redmark.storage.importing.reading import ReadOptions, folded, stem_of
 from redmark.storage.importing.report import add_note
 
 _BETWEEN_NAMES = re.compile(r"""["',;|\t\r\n/\\=?]""")
+UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before an uploaded file's name
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 
 
@@ -32,7 +33,7 @@ class Mentions:
 
 def _skeleton(name: str) -> str:
     """Only its ASCII, which a wrong encoding leaves alone."""
-    return stem_of(folded(name).strip()).encode("ascii", "ignore").decode()
+    return stem_of(UPLOAD_PREFIX.sub("", folded(name).strip())).encode("ascii", "ignore").decode()
 
 
 @dataclass

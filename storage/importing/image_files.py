@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,9 @@ class ImageFiles:
     def _note_making(self, reference: str, data: bytes, filename: str) -> None:
         if reference in self._described or is_stored_name(filename):  # an export's meta is whole
             return
-        if made_with := generation_in(data, filename).made_with:
-            self.made_with[reference] = made_with
+        with suppress(RedmarkError):  # damaged metadata is no reason to refuse a sound picture
+            if made_with := generation_in(data, filename).made_with:
+                self.made_with[reference] = made_with
 
     def from_bytes(self, data: bytes, filename: str) -> StoredImage:
         sha256 = hashlib.sha256(data).hexdigest()

@@ -11,13 +11,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from redmark.models.errors import RedmarkError
-from redmark.storage.importing.batch import Batch
+from redmark.storage.importing.batch import UPLOAD_PREFIX, Batch
 from redmark.storage.importing.listing import Listed, Listing, Place, listed_in
 from redmark.storage.importing.reading import folded, is_image_name, stem_of
 
 _REMOTE = re.compile(r"\w\w+://|/data/")  # a URL, or a path on a Label Studio server
 _UPLOADED = re.compile(r"^(?:.*/upload/(?:\d+/)?|(?:.*/)?(?=[0-9a-f]{8}-[^/]*$))")  # Label Studio's own folders
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # it puts this before an uploaded file's name
 
 
 class _Match(NamedTuple):
@@ -124,7 +123,7 @@ class Locator:
 
     def _parts(self, written: str) -> list[str]:
         """Its folders and then its name, folded."""
-        if self.foreign:
+        if self.foreign or _REMOTE.match(written):
             written = written.split("?d=")[-1].split("?")[0]  # Label Studio's /data/local-files/?d=PATH
             written = _UPLOADED.sub("", written)
         return [part for part in folded(unquote(written)).split("/") if part not in ("", ".", "..")] or [""]
@@ -133,7 +132,7 @@ class Locator:
         """A name with no extension stands for any."""
         listing, _ = self._searched
         name = self._parts(written)[-1]
-        for spelling in (name, _UPLOAD_PREFIX.sub("", name) if self.foreign else name):
+        for spelling in (name, UPLOAD_PREFIX.sub("", name) if self.foreign else name):
             images = listing.images_by_stem.get(stem_of(spelling), [])
             if is_image_name(spelling):
                 images = [image for image in images if folded(image.path.name) == spelling]

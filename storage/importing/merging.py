@@ -14,7 +14,7 @@ from redmark.storage import standing, tables
 from redmark.storage.exporting.manifest import RunDescription
 from redmark.storage.image_store import is_stored_name
 from redmark.storage.importing.report import ImportReport
-from redmark.storage.records import Annotation, Digest, Prediction, Record
+from redmark.storage.records import LOCAL_NAME, Annotation, Digest, Prediction, Record
 from redmark.storage.rows import (
     annotation_of,
     annotation_row,
@@ -248,7 +248,18 @@ def _lacking_annotations(
                 report.note(f'"{item["id"]}" has a new answer by "{revision.annotator}", which replaces their last.')
             present.append(revision)  # the page may name this item again
             lacking.append(annotation_row(item["pk"], revision, now))
+        _note_later_answers(item["id"], record.annotations, present, report)
     return lacking
+
+
+def _note_later_answers(
+    item_id: str, incoming: list[Annotation], stored: list[Annotation], report: ImportReport
+) -> None:
+    """An undated answer that was given before is taken for an old copy, which must not undo a correction."""
+    for annotator, revision in {one.annotator: one for one in incoming if not one.created_at}.items():
+        latest = next((old for old in reversed(stored) if old.annotator == annotator), revision)
+        if latest.answer != revision.answer:
+            report.note(f'"{item_id}" keeps a later answer by "{annotator}". A newer `created_at` would replace it.')
 
 
 def _lacking_predictions(
@@ -281,6 +292,8 @@ def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: R
         if meta[key] != value:
             report.note(f'Items that were already there keep the "{key}" that they have in meta.')
     tags = list(dict.fromkeys(item["tags"] + record.tags))
+    for tag in tags[len(item["tags"]) :]:
+        report.note(f'Items that were already there were given the tag "{tag}".')
     if meta != item["meta"] or tags != item["tags"]:
         item.update(meta=meta, tags=tags)  # the page may name this item again
         connection.execute(update(tables.items).where(tables.items.c.pk == item["pk"]).values(meta=meta, tags=tags))
@@ -290,7 +303,9 @@ def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels
     """Each stored revision accounts for one incoming one that says the same and, if it is dated, has its date."""
 
     def same(new: Annotation, old: Annotation) -> bool:
-        return _content(new, labels) == _content(old, labels) and new.created_at in (None, old.created_at)
+        is_same_date = new.created_at == old.created_at
+        is_theirs = new.annotator == old.annotator or (new.annotator == LOCAL_NAME and is_same_date)  # or its heir's
+        return is_theirs and (is_same_date or not new.created_at) and _content(new, labels) == _content(old, labels)
 
     unmatched = list(stored)
     unseen = []
@@ -315,4 +330,4 @@ def _content(revision: Annotation, labels: Labels) -> tuple[object, ...]:
         for region in revision.boxes
         if not region.suggested
     ]
-    return revision.annotator, revision.answer, boxes, revision.explanation
+    return revision.answer, boxes, revision.explanation

@@ -13,6 +13,7 @@ from redmark.storage.importing.reading import folded, plain_name, stem_of
 
 SAMPLES = "samples"  # GenEval's and T2I-CompBench's folder of images
 _ID_COLUMN = re.compile(r"(?:id|idx|index|key|name|stem|number)$")
+_NUMBERED_SAMPLE = re.compile(r"(\D.*)[_-]\d{1,3}")  # p01_0.png, the first for p01
 _SECRET = re.compile(r"key|token|secret|password|auth")
 _NOT_GENERATED = {"mask", "masks", "label", "labels", "seg", "depth", "thumbnails", "thumbs"}  # folders
 Cells = dict[str, Any]
@@ -34,12 +35,19 @@ def _key(value: object) -> str:
     return text.removesuffix(".0").lstrip("0") or "0" if re.fullmatch(r"[0-9]+(?:\.0)?", text) else text
 
 
+def _keys_of(image: Listed) -> list[str]:
+    """The ids that its name may stand for, the likelier first."""
+    sample = _NUMBERED_SAMPLE.fullmatch(image.stem)
+    return [_key(image.stem), _key(sample[1])] if sample else [_key(image.stem)]
+
+
 @dataclass
 class _List:
     table: Listed
     place: Place  # of its images
     rows: list[tuple[str, Cells]]  # each one's prompt, and its other cells
     used: set[int] = field(default_factory=set)  # positions of the rows that have met an image
+    names_an_image: bool = False
     doubt: str = ""  # why its ids cannot be trusted
 
 
@@ -68,11 +76,13 @@ class PromptLists:
         source = _List(table, listing.place_of_images_for(table), rows)
         self._lists.append(source)
         columns = list(dict.fromkeys(column for _, cells in rows for column in cells))
+        image_keys = {key for image in listing.images if image.is_in(source.place) for key in _keys_of(image)}
         chosen = plain_name(self.batch.options.columns.get("id", ""))
         for column in columns:
             if plain_name(column) == chosen if chosen else may_hold_ids(column):
                 keys = {at: _key(cells[column]) for at, (_, cells) in enumerate(rows) if column in cells}
-                source.doubt = source.doubt or self._offset_doubt(source, set(keys.values()))
+                source.doubt = source.doubt or _offset_doubt(table, set(keys.values()), image_keys)
+                source.names_an_image |= not image_keys.isdisjoint(keys.values())
                 for position, key in keys.items():
                     self._by_id[key].append(_Hit(source, position))
         for position, (prompt, _) in enumerate(rows):
@@ -93,15 +103,6 @@ class PromptLists:
             return True
         return False
 
-    def _offset_doubt(self, source: _List, keys: set[str]) -> str:
-        """Ids from 1 and files from 0 would match nearly all, and each wrongly."""
-        if len(keys) < 2 or not all(key.isascii() and key.isdecimal() for key in keys):
-            return ""
-        stems = {_key(image.stem) for image in self.batch.listing.images if image.is_in(source.place)}
-        ids = set(map(int, keys))
-        is_shifted = any({str(one + step) for one in ids} <= stems for step in (-1, 1)) and not keys <= stems
-        return f"the ids in {source.table.name} are one off from the images' numbers" if is_shifted else ""
-
     def is_contact_sheet(self, image: Listed) -> bool:
         """GenEval saves a grid of the samples beside them."""
         return image.stem == "grid" and (*image.folders, SAMPLES) in self._for_samples
@@ -111,8 +112,9 @@ class PromptLists:
         own = self._for_one_image.get((image.folders, image.stem)) or self._for_samples.get(image.folders)
         if own or not self._lists or _NOT_GENERATED & set(map(folded, image.folders)):
             return own
-        keys = [_key(item_id)] if item_id and _key(item_id) in self._by_id else [_key(image.stem)]
-        hits = [hit for key in keys for hit in self._by_id.get(key, []) if image.is_in(hit.source.place)]
+        keys = [_key(item_id), *_keys_of(image)] if item_id else _keys_of(image)
+        key = next((key for key in keys if key in self._by_id), "")
+        hits = [hit for hit in self._by_id.get(key, []) if image.is_in(hit.source.place)]
         if not hits:
             return None
         depth = max(len(hit.source.place) for hit in hits)
@@ -128,6 +130,14 @@ class PromptLists:
         if not prompts[0]:
             raise ValueError(f"its row in {hits[0].source.table.name} has an empty prompt")
         return Stated(prompts[0], _meta_of(hits), hits[0].source.place)
+
+    def doubt_about(self, image: Listed) -> str:
+        """Why an image that no row is joined to may have its prompt in a list all the same."""
+        for source in self._lists:
+            is_joined = source.used or source.names_an_image
+            if image.is_in(source.place) and len(source.rows) > 1 and (source.doubt or not is_joined):
+                return source.doubt or f"{source.table.name} may have its prompt, and no id there names it"
+        return ""
 
     def fields_for(self, prompt: str) -> Cells:
         """What the lists say of a prompt that an image already has."""
@@ -158,3 +168,14 @@ def _meta_of(hits: list[_Hit]) -> Cells:
         if others:
             meta[name] = [{key: value for key, value in row.items() if key not in common} for row in rows]
     return {"prompt_id" if plain_name(key) == "id" else key: value for key, value in meta.items()}
+
+
+def _offset_doubt(table: Listed, keys: set[str], image_keys: set[str]) -> str:
+    """Ids from 1 and files from 0 would match nearly all, and each wrongly."""
+    if len(keys) < 2 or not all(key.isascii() and key.isdecimal() for key in keys):
+        return ""
+    first = min(map(int, keys))
+    files_start_earlier = first == 1 and "0" in image_keys
+    files_start_later = first == 0 and "1" in image_keys and "0" not in image_keys
+    is_shifted = files_start_earlier or files_start_later
+    return f"the ids in {table.name} seem one off from the images' numbers" if is_shifted else ""

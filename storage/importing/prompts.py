@@ -20,7 +20,7 @@ _IMAGE_FOLDERS = {SAMPLES, "images", "image", "imgs", "img", "src_image", "outpu
 _CATEGORIES = {"color", "shape", "texture", "spatial", "non_spatial", "3d_spatial", "numeracy", "complex"}
 _NAMED_BY_PROMPT = re.compile(r"(.+ .+)_\d{6}")  # T2I-CompBench
 _LABEL_LINE = re.compile(
-    r"(?:[a-zA-Z_-]+[ ,\t]+)?(?:[-+.\de]+[ ,\t]+){3,}[-+.\de]+(?: [\w-]+ \d)?"
+    r"(?:[a-zA-Z_-]+[ ,\t]+)?(?:[-+.\de]+[ ,\t]+){3,}[-+.\de]+(?:[ ,][\w#-]+(?: \d)?)?"
 )  # YOLO and its like
 
 
@@ -74,7 +74,7 @@ class PromptFinder:
         if named and image.path.parent.name == SAMPLES:
             batch.note(f"The prompts of the images in {SAMPLES}/ were read from their names.")
             return Stated(unicodedata.normalize("NFC", named[1]), {}, ())
-        if table := batch.passed_over.cause_for(image.path.name):
+        if table := batch.passed_over.cause_for(image.path.name) or self.lists.doubt_about(image):
             raise ValueError(table)
         if batch.options.default_prompt.strip():
             return Stated(batch.options.default_prompt, {})
@@ -136,6 +136,6 @@ def _prompt_places(folders: Place) -> list[Place]:
 
 
 def _is_data(text: str) -> bool:
-    is_numbers = bool(re.fullmatch(r"[-+.,\s\d]+", text))
+    is_numbers_or_a_link = bool(re.fullmatch(r"[-+.,\s\d]+|https?://\S+", text))
     is_json = bool(re.match(r'\{\s*"|\[\s*(?:[\[{"]|-?[\d.]+\s*,)', text))
-    return is_numbers or is_json or bool(_LABEL_LINE.fullmatch(text.partition("\n")[0].strip()))
+    return is_numbers_or_a_link or is_json or bool(_LABEL_LINE.fullmatch(text.partition("\n")[0].strip()))

@@ -58,6 +58,13 @@ def open_file(file: Listed, finder: PromptFinder) -> Reading:
 
 
 def _open_table(table: Table) -> Reading:
+    if {"annotation_id", "lead_time"} <= table.column_names:
+        return Reading(label_studio.read_csv(table.file, table.finder, table.all_rows()), waits=True)
+    if {"image_id", "bbox", "score"} <= table.column_names and not table.names_images:
+        raise RedmarkError(
+            f"{table.file.name} holds COCO results, which name no files: make them the "
+            '"annotations" of a copy of the COCO file that lists their images.'
+        )
     if table.gives_items:
         return Reading(table.entries(), waits=table.is_benchmark)
     if table.names_images:

@@ -17,7 +17,14 @@ from redmark.storage.importing.importer import ROW_ERRORS, Entry, refusal
 from redmark.storage.importing.listing import Listed, Listing, listed_in
 from redmark.storage.importing.prompts import PromptFinder
 from redmark.storage.importing.readers import TABLE_SUFFIXES, Reading, explained, open_file
-from redmark.storage.importing.reading import IMAGE_SUFFIXES, ReadOptions, Unrecognised, is_image_name, open_text
+from redmark.storage.importing.reading import (
+    IMAGE_SUFFIXES,
+    ReadOptions,
+    Unrecognised,
+    folded,
+    is_image_name,
+    open_text,
+)
 from redmark.storage.importing.report import NeedsPrompt
 from redmark.storage.records import Record
 from redmark.storage.scratch import Scratch
@@ -170,6 +177,9 @@ class Source:
                     waiting.append((file, reading))
                 else:
                     yield from _entries_of(file, reading, batch)
+            elif _is_an_unread_list(file, batch.listing):
+                batch.passed_over.cause_for_all = f"{file.name} may have its prompt, and names no images"
+                batch.note(f"Passed over: {file.name}. Save it as a CSV with an image and a prompt on each line.")
             elif suffix not in _QUIETLY_SKIPPED:
                 batch.note(f"Passed over: {file.name} is not an image or a table.")
         for file, reading in waiting:
@@ -186,6 +196,12 @@ class Source:
             except ROW_ERRORS:
                 continue  # the import itself reports these
         return list(held.values())[:limit]
+
+
+def _is_an_unread_list(file: Listed, listing: Listing) -> bool:
+    """Such as prompts.txt. Which line goes with which image would be a guess."""
+    is_about_one_image = is_image_name(file.path.name) or folded(file.path.stem) in listing.images_by_stem
+    return file.path.stem.lower() in ("prompts", "captions") and not is_about_one_image
 
 
 def _lone_image(image: Listed, finder: PromptFinder) -> Entry:
@@ -227,6 +243,7 @@ def _unread(file: Listed, error: RedmarkError, batch: Batch) -> list[Entry]:
         with suppress(RedmarkError, OSError, ValueError), open_text(file.path, batch.options) as text:
             (batch.refused if is_refused else batch.passed_over).add(text.read(_MOST_SEARCHED), cause)
     if is_refused:
+        batch.refused.add(file.path.stem, cause)  # it may go with the image of its name
         return [refusal("", str(error))]
     batch.note(f"Passed over: {error}")
     return []

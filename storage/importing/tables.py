@@ -1,5 +1,6 @@
 """What a table is for, by its first rows: items, images that need prompts, or prompts that need images."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
@@ -15,11 +16,15 @@ from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompt_lists import may_hold_ids
 from redmark.storage.importing.prompts import PromptFinder
-from redmark.storage.importing.reading import Row, Rows, is_image_name
+from redmark.storage.importing.reading import Row, Rows, is_image_name, plain_name
 from redmark.storage.importing.report import NeedsPrompt
 from redmark.storage.records import Digest, Record
 
 _HUB_COLUMNS = {"id", "image", "references", "prompt", "question", "answer", "boxes", "explanation", "source", "meta"}
+_LIKE_A_PROMPT = re.compile(
+    r"(?<!negative)(?:prompt|caption)s?(?:text|en)?$|^(?:description|instruction|query|sentence)$"
+)
+_NO_TEXT = {"", "#N/A", "#REF!", "#VALUE!", "#NAME?", "nan"}  # as spreadsheets and pandas write a gap
 _MOST_PROMPTS = 1_000_000  # in a list that names no images, which is held in memory
 
 
@@ -45,7 +50,14 @@ class Table:
         return self._has_prompts or is_viverbench or all(row.fault for row in self._top)
 
     @property
+    def column_names(self) -> set[str]:
+        return {column for cells in self._sample for column in cells}
+
+    @property
     def names_images(self) -> bool:
+        """Not where a column of an unknown name seems to hold their prompts, which the user can map."""
+        if any(_LIKE_A_PROMPT.search(plain_name(column)) for column in self.column_names):
+            return False
         is_mapped = bool(self.batch.options.columns.get("image"))
         return any(is_mapped or is_image_name(one) or isinstance(one, dict | bytes) for one in self._top_of("image"))
 
@@ -56,6 +68,9 @@ class Table:
         return not any(map(is_image_name, unknown)) and any(
             isinstance(prompt, str) for prompt in self._top_of("prompt")
         )
+
+    def all_rows(self) -> Iterator[Row]:
+        return chain(self._top, self._rest)
 
     def unrecognised(self) -> RedmarkError:
         first = self._top[0].cells
@@ -84,7 +99,7 @@ class Table:
             record = partial(self._record, kind=Digest)
         else:
             self._settle_answers()
-        for row in chain(self._top, self._rest):
+        for row in self.all_rows():
             yield Entry(row.where, partial(_read_row, record, row), row.cells)
 
     def _settle_answers(self) -> None:
@@ -95,11 +110,18 @@ class Table:
             if wanted:
                 self.batch.note(f'{self.file.name} has no column "{wanted}" to read a verdict from.')
             return
-        field = AnswerField(column, self.batch.options)
-        values = self._top_of("answer")
-        if values and not wanted and not any(map(field.knows, values)):
+        values = {str(value) for value in self._top_of("answer")}
+        is_numeric = any(value.removesuffix(".0").isdecimal() for value in values)
+        if is_numeric:  # 1 is a pass only if no row has a 2
+            values = {str(one) for row in self._rows() if (one := self._cell(row.cells, "answer")) not in (None, "")}
+        field = AnswerField(column, self.batch.options, values)
+        counts = is_numeric and any(
+            str(question).lower().startswith("how many") for question in self._top_of("question")
+        )
+        if values and not wanted and (counts or not any(map(field.knows, values))):
             self.reader = RowReader(self.reader.locator, Columns(self.batch.options, with_answers=False))
         else:
+            self.reader = RowReader(self.reader.locator, self.columns, values)
             self.batch.note(f"{self.file.name}: {field.describe(values)}")
 
     def _summary_record(self, cells: dict[str, str], image_files: ImageFiles) -> Record:
@@ -129,7 +151,7 @@ class Table:
     def list_prompts(self) -> Iterator[Entry]:
         """Hands its prompts to the finder. Yields a refusal for each row that cannot be read."""
         rows = []
-        for row in chain(self._top, self._rest):
+        for row in self.all_rows():
             prompt = self._cell(row.cells, "prompt")
             if row.fault or not isinstance(row.cells, dict):
                 faulty = row._replace(fault=row.fault or "it is not an object with a prompt")
@@ -137,14 +159,14 @@ class Table:
                 continue
             column = self.columns.column_for("prompt", row.cells)
             others = {name: value for name, value in row.cells.items() if name != column and value not in (None, "")}
-            rows.append((str(prompt or "").strip(), as_json(others)))
+            rows.append((str(prompt).strip() if _is_filled(prompt) else "", as_json(others)))
             if len(rows) > _MOST_PROMPTS:
                 raise RedmarkError(f"{self.file.name} names no images, and has more than {_MOST_PROMPTS:,} prompts.")
         self.finder.lists.add(self.file, rows)
 
 
 def _is_filled(text: object) -> bool:
-    return text is not None and bool(str(text).strip())
+    return text is not None and str(text).strip() not in _NO_TEXT
 
 
 def _read_row(record: Callable[[Any, ImageFiles], Record], row: Row, image_files: ImageFiles) -> Record:

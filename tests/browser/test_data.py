@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.data import fill, items, noise
 
@@ -42,8 +43,9 @@ def test_prompts_are_stored_as_typed_or_pasted_and_survive_one_more_file(workspa
     start(tab, "Added 4 items")
     assert prompts(workspace) == {"a": "12 eggs", "b": '"OPEN" sign', "c": "two lines", "d": "for the rest"}
 
+    expect(tab.get_by_label("Prompt of a.png")).to_be_hidden()
     drop(tab, tmp_path, "e.png")
-    tab.says("5 images need a prompt")
+    tab.says("One image needs a prompt")
     start(tab, "1 rows were refused")
     assert "e" not in prompts(workspace)
 
@@ -83,3 +85,26 @@ def test_the_page_backs_up(workspace, tab, redmark, tmp_path):
         tab.get_by_role("button", name="Download a backup").click()
     download.value.save_as(tmp_path / "backup.zip")
     assert redmark("restore", "backup.zip", "-w", "new", "--json").json["items"] == 2
+
+
+def test_two_pasted_columns_go_by_name_and_a_tag_stays_with_its_own_batch(workspace, tab, tmp_path):
+    def paste(text):
+        tab.evaluate("text => navigator.clipboard.writeText(text)", text)
+        tab.press("Control+V")
+
+    tab.context.grant_permissions(["clipboard-write"])
+    drop(tab, tmp_path, "a.png", "b.png")
+    tab.get_by_label("Prompt of a.png").click()
+    paste("one\ntwo\nthree")
+    tab.says("no row for “three”")
+    paste("b.png\ttwo\na.png\tone")
+    tab.get_by_role("button", name="Mark every item").click()
+    tab.get_by_label("Tags").fill("first")
+    start(tab, "Added 2 items")
+    expect(tab.get_by_label("Tags")).to_have_value("")
+    drop(tab, tmp_path, "c.png")
+    tab.get_by_label("Prompt of c.png").fill("three")
+    tab.get_by_label("Tags").fill("second")
+    start(tab, "Added 1 items")
+    found = [(item.prompt, item.tags) for item in items(workspace).values()]
+    assert found == [("one", ["first"]), ("two", ["first"]), ("three", ["second"])]

@@ -60,6 +60,9 @@ def branch(name, text):
 def test_a_graph_with_two_outputs_goes_by_the_files_name():
     data = png_with({"prompt": branch("cat", "a cat") | branch("horse", "a horse")})
     assert generation_in(data, "horse_00001_.png")[:2] == ("a horse", {"model": "dream.safetensors", "seed": 5})
+    previewed = branch("cat", "a cat") | branch("horse", "a horse")
+    previewed["horse save"] = node("PreviewImage", images=["horse decode", 0])
+    assert generation_in(png_with({"prompt": previewed}), "ComfyUI_temp_abcde_00001_.png").prompt == "a horse"
     renamed = generation_in(data, "best.png")
     assert (renamed.prompt, renamed.doubt) == ("", 'in its ComfyUI graph it could be "a cat" or "a horse"')
 
@@ -83,10 +86,10 @@ def test_text_that_merely_lies_on_the_way_is_no_prompt(source, output, prompt):
     assert generation_in(png_with({"prompt": graph}), "a.png").prompt == prompt
 
 
-def jpeg_described(text):
+def described(kind, text):
     exif = Image.Exif()
     exif[ExifTags.Base.ImageDescription] = text
-    noise().save(buffer := io.BytesIO(), "JPEG", exif=exif)
+    noise().save(buffer := io.BytesIO(), kind, exif=exif)
     return buffer.getvalue()
 
 
@@ -104,7 +107,7 @@ MADE_WITH = {"model": "flux", "seed": 7}
         ({"a.png": png_with({"parameters": A1111}), "a.txt": "my words"}, ("my words", MADE_WITH)),
         ({"a.png": png_with({"parameters": A1111}), "t.csv": "image,prompt\na.png,a row"}, ("a row", MADE_WITH)),
         ({"a.png": png_with({"Description": MIDJOURNEY})}, ("a cat --no dogs", {"model": "Midjourney 6.1", "seed": 7})),
-        ({"a.jpg": jpeg_described(MIDJOURNEY)}, ("a cat --no dogs", {"model": "Midjourney 6.1", "seed": 7})),
+        ({"a.jpg": described("JPEG", MIDJOURNEY)}, ("a cat --no dogs", {"model": "Midjourney 6.1", "seed": 7})),
         ({"a.png": None, "a.caption": "a cat"}, ("a cat", {})),
         ({"a.png": None, "a.json": {"caption": "a cat", "seed": 7, "api_key": SECRET}}, ("a cat", {"seed": 7})),
         ({"a.png": None, "a.txt": "0 0.5 0.5 0.2 0.2\n", "a.caption": "a cat"}, ("a cat", {})),
@@ -122,8 +125,11 @@ def test_where_prompts_are_kept(workspace, tmp_path, files, expected):
     [
         {"a.png": None, "a.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.1 0.1"},
         {"a.png": None, "a.txt": "dog 10 20 30 40"},
+        {"a.png": None, "a.txt": "10,20,30,20,30,40,10,40,OPEN"},
+        {"a.png": None, "a.txt": "https://example.com/a.png"},
+        {"a.tif": described("TIFF", "a scan")},
         {"a.png": None, "a.txt": {"boxes": [[1, 2, 3, 4]]}},
-        {"a.jpg": jpeg_described("OLYMPUS DIGITAL CAMERA")},
+        {"a.jpg": described("JPEG", "OLYMPUS DIGITAL CAMERA")},
         {"holiday snap_000001.png": None},
     ],
 )
@@ -139,6 +145,8 @@ def test_other_text_is_no_prompt(workspace, tmp_path, files):
         "image,prompt\ncafé.png,\n",
         "image,prompt\ncafé.png,one, two\n",
         'image,prompt\nother.png,"open\ncafé.png,a cat\n',
+        "image,prompt\ncafé.png,#N/A\n",
+        "image,instruction\ncafé.png,make it blue\n",
         "Bild,Text\ncafé.png,eine Katze\n",
         "Bild,Beschreibung\ncafé.png,eine Katze\n",
         "image,prompt,prompt\ncafé.png,a,b\n",
@@ -234,10 +242,16 @@ def test_a_list_of_prompts_can_be_imported_by_itself(workspace, tmp_path):
 
 @pytest.mark.parametrize(
     ("table", "cause"),
-    [("id,prompt\n1,a cat\n2,a dog\n", "one off"), ("index,id,prompt\n0,1,a cat\n1,0,a dog\n", "--map id=")],
+    [
+        ("id,prompt\n1,a cat\n2,a dog\n3,a cow", "one off"),
+        ("prompt,topic\na cat,x\na dog,y", "no id there"),
+        ("index,id,prompt\n0,1,a cat\n1,0,a dog\n", "--map id="),
+    ],
 )
 def test_doubtful_ids_join_nothing(workspace, tmp_path, table, cause):
-    report = load(workspace, tree(tmp_path / "in", {"prompts.csv": table, "0.png": None, "1.png": None}))
+    report = load(
+        workspace, tree(tmp_path / "in", {"prompts.csv": table, "0.png": None, "1.png": None}), default_prompt="for all"
+    )
     assert cause in report.problems[-1]
     assert not items(workspace)
 

@@ -36,6 +36,7 @@ def label_studio(folder, choices, *, abridged=False):
         ({"hasErrors": "Yes"}, False, "hasErrors"),
         ({"nsfw": "No", "matches_prompt": "Yes"}, True, "matches_prompt"),
         ({"lighting": "Bad", "is_correct": "true"}, True, "is_correct"),
+        ({"safety": "Pass", "prompt_alignment": "No"}, False, "prompt_alignment"),
         ({"choice": "Good"}, True, "choice"),
         ({"anything": "Does not match"}, False, "anything"),
     ],
@@ -56,6 +57,8 @@ def test_label_studios_verdict_goes_by_the_fields_name(workspace, folder, choice
         {"hands_ok": "Yes"},
         {"no_errors": "Yes"},
         {"lighting": "Good"},
+        {"safety": "Pass"},
+        {"error_free": "No", "image_quality": "Good"},
         {"matches": "Yes", "has_errors": "Yes"},
     ],
 )
@@ -189,3 +192,18 @@ def test_labelme_files_beside_their_images(workspace, folder):
     found = items(workspace)
     assert (found["a"].prompt, found["a"].truth.bboxes) == ("a cup", [(1, 2, 30, 40), (15, 15, 25, 25)])
     assert (found["b"].truth.answer, len(found)) == (True, 4)
+
+
+def test_a_rating_of_one_is_no_pass(workspace, folder):
+    rows = [f"a.png,prompt {number},{1 if number < 40 else 5}" for number in range(41)]
+    (folder / "t.csv").write_text("\n".join(["image,prompt,answer", *rows]))
+    report = load(workspace, folder / "t.csv")
+    assert (report.added, report.annotations) == (41, 0)
+
+
+def test_label_studios_csv(workspace, folder):
+    boxes = json.dumps([{"x": 0, "y": 0, "width": 50, "height": 50, "original_width": 64}]).replace('"', '""')
+    header = "annotation_id,annotator,choice,id,image,label,lead_time,prompt"
+    (folder / "ls.csv").write_text(f'{header}\n1,2,Bad,3,/data/upload/1/ab12cd34-a.png,"{boxes}",4.5,[wip] a cat')
+    assert not load(workspace, folder / "ls.csv").problems
+    assert (items(workspace)["a"].prompt, items(workspace)["a"].truth.bboxes) == ("[wip] a cat", [(0, 0, 32, 24)])

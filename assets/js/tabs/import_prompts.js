@@ -1,6 +1,6 @@
 // The images of an upload that need a prompt, with a field for each and one for all.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, toast } from "../lib/dom.js";
 
 /** A column copied from a spreadsheet, one prompt a line. A cell with line breaks comes in quotes. */
 export function pastedCells(text) {
@@ -70,13 +70,26 @@ class PromptGrid {
     };
     const onpaste = (event) => {
       const cells = pastedCells(event.clipboardData.getData("text"));
-      if (cells.length < 2) return;
+      if (cells.length < 2 && !cells[0]?.includes("\t")) return;
       event.preventDefault();
-      const below = this.#inputs().slice(this.#inputs().indexOf(input));
-      for (const [index, cell] of cells.slice(0, below.length).entries()) below[index].value = cell;
+      this.#paste(cells, input);
     };
     const input = h("input", { "aria-label": `Prompt of ${name}`, onkeydown, onpaste });
     return input;
+  }
+
+  /** Two columns go by the images' names, and one goes down from the field that it is pasted in. */
+  #paste(lines, first) {
+    const below = this.#inputs().slice(this.#inputs().indexOf(first));
+    const pairs = lines.map((line, index) => {
+      const [name, prompt, ...more] = line.split("\t");
+      if (prompt === undefined) return [below[index], line];
+      const named = [...this.#rows.keys()].filter((key) => key === name.trim() || key.endsWith(`/${name.trim()}`));
+      return [named.length === 1 && !more.length && this.#rows.get(named[0]).input, prompt];
+    });
+    const stray = lines.find((_, index) => !pairs[index][0]);
+    if (stray !== undefined) return toast(`Nothing was pasted: there is no row for “${stray.slice(0, 80)}”.`, true);
+    for (const [input, prompt] of pairs) input.value = prompt;
   }
 
   #inputs() {

@@ -87,6 +87,7 @@ def import_column(studio: Studio) -> Widget:
         button = gr.Button("Import", variant="primary")
         examples = gr.Button("Add the examples")
     watcher = Widget("lib/job", {"name": "import"})
+    imported: dict[str, list[str]] = {}  # by visitor: the files of an import that has just gone well
 
     def start(visitor: Visitor, paths: list[str] | None, typed: str, *values: str) -> None:
         if not paths:
@@ -95,6 +96,7 @@ def import_column(studio: Studio) -> Widget:
 
         def work(job: Job) -> None:
             report = uploads.import_files(visitor, paths, options, job.progress)
+            imported[visitor.key] = [] if report.refused else paths
             job.summary = report.summary()
             job.details = [*report.problems[:200], *report.notes[:50]]
 
@@ -106,6 +108,14 @@ def import_column(studio: Studio) -> Widget:
 
         studio.start_job(visitor, visitor.team_job("import"), work)
 
+    def clear_imported(visitor: Visitor, paths: list[str] | None) -> list[Any]:
+        """Or the next upload's marks would go on these files too. Those with a refusal stay, to be mended."""
+        done = imported.pop(visitor.key, [])
+        if not (paths and done):
+            return [gr.skip()] * 3
+        added_since = [path for path in paths if path not in done]
+        return [added_since, gr.skip(), gr.skip()] if added_since else [None, "", ""]
+
     def when_edited(*arguments: Any, **options: Any) -> Any:
         triggers = [files.change, *(field.submit for field in form), *(field.blur for field in form)]
         return gr.on(triggers, *arguments, **options)
@@ -114,5 +124,6 @@ def import_column(studio: Studio) -> Widget:
     on(when_edited, Role.ADMIN, preview, [files, *form], outputs, show_progress="minimal", trigger_mode="always_last")
     held_back.change(None, [held_back], js=_SHOW_HELD_BACK)
     then_watch(on(button.click, Role.ADMIN, start, [files, held_back, *form], js=_WITH_TYPED_PROMPTS), "import")
+    on(watcher.change, Role.ADMIN, clear_imported, [files], [files, meta, tags])
     then_watch(on(examples.click, Role.ADMIN, add_examples), "import")
     return watcher
