@@ -114,10 +114,30 @@ def saving(scratch, annotators=32, seconds=20):
     return saves / watch.seconds
 
 
+def leading(scratch, ahead=97_000, saves=300):
+    """At overlap 3, for somebody whose answers on this many items all wait for others', and for somebody else."""
+    folder = workspace_of(scratch, 100_000, ahead / 100_000, annotator="leader")[0]
+    with Workspace(folder) as workspace:
+        workspace.configure(overlap=3)
+        for name in ("leader", "other"):
+            accounts.add_user(workspace, name, PASSWORD, accounts.Role.ANNOTATOR)
+    with servers.StudioProcess(folder) as studio:
+        for order in ("import", "random", "uncertain"):
+            means = {}
+            for name in ("leader", "other"):
+                client = Client(studio.port, name)
+                with timed() as watch:
+                    for _ in range(saves):
+                        client.step(order=order)
+                means[name] = 1000 * watch.seconds / saves
+            report("save and next, mean ms", order=order, **means, ratio=means["leader"] / means["other"])
+
+
 def main():
     given = options(__doc__)
     idle = painting(given.scratch)
     rate = saving(given.scratch)
+    leading(given.scratch)
     if given.peers:
         rows = peer(given.peers, "bench_label_studio.py", "start", "stream", "api")
         rows += peer(given.peers, "bench_gradio_annotator.py", "timing")

@@ -17,6 +17,7 @@ Size = tuple[int, int]  # width, height
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Action = Literal["add", "delete", "modify"]
 Labels = Mapping[str, Action]  # each kind of error, with the action that it implies
+LabelList = list[tuple[str, Action]]  # for the page, since JavaScript puts an object's numeric keys first
 RequestKind = Literal["judge", "verdict", "grounding"]  # ask for a verdict and boxes, or for one of the two
 ClaimKind = Literal["object", "absence", "count", "attribute", "position", "relation", "text", "other"]
 Status = Literal["ok", "unparsed", "truncated", "failed", "unsure"]

@@ -14,6 +14,9 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from redmark.models.errors import RedmarkError
+from redmark.storage import chores
+from redmark.storage.annotating.inheriting import inherit
+from redmark.storage.records import LOCAL_NAME
 from redmark.storage.tables import leases, logins, users
 from redmark.storage.workspace import Workspace
 
@@ -59,7 +62,12 @@ def add_user(workspace: Workspace, name: str, password: str, role: Role) -> None
     with workspace.write() as connection:
         if connection.scalar(select(users.c.name).where(users.c.name == name)):
             raise RedmarkError(f'There is already a user "{name}".')
+        if not connection.scalar(select(users.c.name).limit(1)):
+            connection.execute(delete(leases).where(leases.c.annotator == LOCAL_NAME))
+            if role is Role.ADMIN:
+                inherit(connection, name)
         connection.execute(insert(users).values(name=name, password_hash=password_hash, role=role.value))
+    chores.finish(workspace.database)
 
 
 def change_user(workspace: Workspace, name: str, *, password: str | None = None, role: Role | None = None) -> None:
@@ -74,10 +82,11 @@ def change_user(workspace: Workspace, name: str, *, password: str | None = None,
         if password_hash:
             connection.execute(update(users).where(users.c.name == name).values(password_hash=password_hash))
             connection.execute(delete(logins).where(logins.c.name == name))
+            connection.execute(delete(leases).where(leases.c.annotator == name))
 
 
 def remove_user(workspace: Workspace, name: str) -> None:
-    """Their annotations stay."""
+    """Their annotations stay, and what was sent back to them goes to somebody else."""
     with workspace.write() as connection:
         _require_user(connection, name)
         is_last_user = connection.scalar(select(func.count()).select_from(users)) == 1
@@ -85,6 +94,8 @@ def remove_user(workspace: Workspace, name: str) -> None:
             _refuse_if_only_admin(connection, name)
         connection.execute(delete(users).where(users.c.name == name))
         connection.execute(delete(leases).where(leases.c.annotator == name))
+        chores.add(connection, "attention")  # release 0.1.0 counted an item that was sent back as done
+    chores.finish(workspace.database)
 
 
 def _require_user(connection: Connection, name: str) -> None:
@@ -139,8 +150,11 @@ def log_in(workspace: Workspace, name: str, password: str) -> str | None:
 
 
 def log_out(workspace: Workspace, token: str) -> None:
+    """Their items go back to the queue. Another page of theirs that is still open takes its own again."""
+    this_login = logins.c.token_sha256 == _digest(token)
     with workspace.write() as connection:
-        connection.execute(delete(logins).where(logins.c.token_sha256 == _digest(token)))
+        connection.execute(delete(leases).where(leases.c.annotator.in_(select(logins.c.name).where(this_login))))
+        connection.execute(delete(logins).where(this_login))
 
 
 def identify(workspace: Workspace, token: str) -> tuple[User | None, bool]:

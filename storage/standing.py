@@ -84,20 +84,20 @@ def assess(
     else:
         truth = _truth(revisions[reviewed_at])
         since = [revisions[i] for i in last.values() if i > reviewed_at and revisions[i].kind == "answer"]
-        contested = not item.gold and any(not agree(answer, truth) for answer in since)
-        attention = Attention.BOXES_DIFFER if contested else Attention.NONE
+        attention = Attention.NONE if item.gold else _contest(truth, since)
 
+    given = sum(revisions[i].kind != "returned" for i in last.values())  # one that was sent back is still owed
     newest = max((revision.created_at.timestamp() for revision in revisions if revision.created_at), default=0)
     state = _state(
         archived=item.archived,
         requested_at=item.requested_at,
         revised_at=newest,
         reviewed=reviewed_at is not None,
-        is_short_of_answers=len(last) < settings.overlap,
+        is_short_of_answers=given < settings.overlap,
     )
     columns = _shown(predictions, runs, settings) | {
         "state": state,
-        "responses": len(last),
+        "responses": given,
         "attention": 0 if item.archived else int(attention),
         "truth": truth and truth.model_dump(mode="json", exclude_defaults=True),
     }
@@ -115,6 +115,12 @@ def assess(
 
 def _truth(annotation: Annotation, **changes: Any) -> Truth:
     return Truth.model_validate(vars(annotation) | changes)
+
+
+def _contest(review: Truth, later_answers: list[Annotation]) -> Attention:
+    if any(answer.answer != review.answer for answer in later_answers):
+        return Attention.VERDICTS_DIFFER
+    return Attention.NONE if all(agree(answer, review) for answer in later_answers) else Attention.BOXES_DIFFER
 
 
 def _agreed_truth(responses: list[Annotation]) -> tuple[Truth | None, Attention]:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0004"  # the newest migration
+REVISION = "0005"  # the newest migration
 
 
 class _TextWithoutNul(TypeDecorator[str]):
@@ -216,6 +216,11 @@ leases = Table(
 
 # Every item that the queue has ever given to an annotator. Unlike a lease, this does not run out.
 handouts = Table("handouts", metadata, _item(primary_key=True), Column("annotator", Prose, primary_key=True))
+
+# What the latest work on an item was based on. See annotating/stamps.py.
+stamps = Table(
+    "stamps", metadata, _item(primary_key=True), Column("line", Prose, primary_key=True), _required("stamp", JSON)
+)
 
 drafts = Table(
     "drafts",

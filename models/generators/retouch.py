@@ -7,20 +7,17 @@ import cv2
 import numpy as np
 import torch
 from PIL import Image
-from transformers import Sam2Model, Sam2Processor
 
-from redmark.models import hardware
 from redmark.models.colours import COLOUR_WORDS
 from redmark.models.errors import RedmarkError
 from redmark.models.generators.base import Generator, PaintRequest
 from redmark.models.generators.instructions import removes, wanted
 from redmark.models.generators.patch_fill import Mask, fill
 from redmark.models.generators.recolouring import recoloured
-from redmark.models.loading import from_pretrained, loading
 from redmark.models.progress import Progress
+from redmark.models.segmenter import load_segmenter
 from redmark.models.verdict import Box, Region, Size
 
-SEGMENTER = "facebook/sam2.1-hiera-tiny"
 _CAN_DO = "retouch only removes and recolours"
 _NEEDS = "that needs a diffusion model as --generator"
 _ASKS_TO_REMOVE = re.compile(r"\b(remove|delete|erase)\b", re.IGNORECASE)
@@ -43,10 +40,7 @@ class Retouch(Generator):
     context = 0.6  # more than usual, because a hole is filled with patches of its surroundings
 
     def __init__(self, progress: Progress) -> None:
-        progress.start_loading(SEGMENTER)
-        with loading(SEGMENTER):
-            self._segmenter = from_pretrained(Sam2Model, SEGMENTER).to(hardware.device()).eval()
-            self._processor = from_pretrained(Sam2Processor, SEGMENTER)
+        self._segmenter = load_segmenter(progress)
         # A round's candidates have the same crop and boxes, so the last outlines are kept.
         self._last_key: object = None
         self._last_outlines: list[Mask] = []
@@ -89,10 +83,12 @@ class Retouch(Generator):
         key = (crop.tobytes(), boxes)
         if key == self._last_key:
             return self._last_outlines
-        inputs = self._processor(images=crop, input_boxes=[[list(box) for box in boxes]], return_tensors="pt")
-        inputs = inputs.to(self._segmenter.device)
-        found = self._segmenter(**inputs, multimask_output=False).pred_masks.float().cpu()
-        masks = self._processor.post_process_masks(found, inputs["original_sizes"])[0]  # (boxes, 1, height, width)
+        model = self._segmenter.model
+        processor = self._segmenter.processor
+        inputs = processor(images=crop, input_boxes=[[list(box) for box in boxes]], return_tensors="pt")
+        inputs = inputs.to(model.device)
+        found = model(**inputs, multimask_output=False).pred_masks.float().cpu()
+        masks = processor.post_process_masks(found, inputs["original_sizes"])[0]  # (boxes, 1, height, width)
         outlines = []
         for box, mask in zip(boxes, masks, strict=True):
             outline = cv2.medianBlur(mask[0].numpy().astype(np.uint8), 5) > 0  # without its speckle

@@ -9,7 +9,7 @@ from redmark.models.errors import RedmarkError, describe
 from redmark.models.verdict import Region
 from redmark.storage import standing
 from redmark.storage.records import Annotation, StoredItem
-from redmark.storage.rows import annotation_row, read_item
+from redmark.storage.rows import annotation_row, annotation_rows, read_item
 from redmark.storage.settings import Settings, read_settings
 from redmark.storage.tables import annotations, predictions, runs
 from redmark.storage.workspace import Workspace
@@ -24,12 +24,25 @@ _SHOWN_BOXES = (
 _INSERT = insert(annotations)
 
 
+def is_saved(connection: Connection, save_id: str) -> bool:
+    """A save is sent until its page hears that it landed, so it may come again."""
+    return connection.scalar(_SAVED, {"save_id": save_id}) is not None
+
+
+def withdraw_answer(connection: Connection, item: StoredItem, annotator: str, settings: Settings) -> None:
+    """For somebody who goes back and skips. An answer from before the item was last sent to the queue stands."""
+    own = [row for row in annotation_rows(connection, [item.pk])[item.pk] if row.annotator == annotator and row.latest]
+    if any(row.kind == "answer" and row.created_at > item.requested_at for row in own):
+        withdrawal = Annotation(
+            annotator=annotator, kind="returned", reviewer=annotator, comment="Withdrawn by a skip."
+        )
+        append(connection, item, withdrawal, settings)
+
+
 def append(
     connection: Connection, item: StoredItem, revision: Annotation, settings: Settings, save_id: str | None = None
 ) -> None:
-    """Store a revision, once for each `save_id`, and bring the item's standing up to date."""
-    if save_id and connection.scalar(_SAVED, {"save_id": save_id}):
-        return
+    """Store a revision, and bring the item's standing up to date."""
     shown = (
         connection.scalar(_SHOWN_BOXES, {"item": item.pk, "run": revision.shown_run}) if revision.shown_run else None
     )

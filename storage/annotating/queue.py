@@ -19,6 +19,7 @@ from sqlalchemy import (
     insert,
     select,
     true,
+    tuple_,
     update,
 )
 
@@ -28,6 +29,7 @@ from redmark.storage.tables import annotations, handouts, items, leases, predict
 
 Order = Literal["import", "random", "uncertain"]
 _Pool = Literal["open", "any", "gold"]  # items that need answers, finished ones too, or those that test annotators
+Position = tuple[Any, ...]  # an item's place in an order
 MAX_HELD = 16  # items one desk may hold
 PREDICTED_AHEAD = 200  # items; each prediction may be a paid call
 _SHORTLIST = 200
@@ -61,19 +63,27 @@ _ORDERS: dict[Order, list[ColumnElement[Any]]] = {
 }
 _LIVE = (leases.c.item_pk == items.c.pk, leases.c.expires_at > _NOW)
 _HELD_BY_OTHERS = select(func.count()).where(*_LIVE, leases.c.annotator != _ME).scalar_subquery()
-_NEW_TO_ME = and_(
-    # Adding "" stops the database from using its index by annotator, which would walk all of that person's answers.
-    # It uses the index by item, which has a few rows each.
-    ~exists().where(
-        annotations.c.item_pk == items.c.pk,
-        annotations.c.annotator + "" == _ME,
-        annotations.c.created_at > items.c.requested_at,
-    ),
-    ~exists().where(*_LIVE, leases.c.annotator == _ME),
+# Adding "" stops the database from using its index by annotator, which would walk all of that person's answers.
+# It uses the index by item, which has a few rows each.
+_UNANSWERED = ~exists().where(
+    annotations.c.item_pk == items.c.pk,
+    annotations.c.annotator + "" == _ME,
+    annotations.c.created_at > items.c.requested_at,
 )
+_NEW_TO_ME = and_(_UNANSWERED, ~exists().where(*_LIVE, leases.c.annotator == _ME))
 # Nobody else holds it, or it needs more answers than its holders will give.
 _HAS_ROOM = (_HELD_BY_OTHERS == 0) | (bindparam("overlap") - items.c.responses > _HELD_BY_OTHERS)
-_OPEN = and_(items.c.state == "open", _HAS_ROOM)
+# An answer that was sent back is owed by its annotator, for as long as they have an account.
+_OWED = (
+    select(func.count())
+    .where(annotations.c.item_pk == items.c.pk, annotations.c.kind + "" == "returned", annotations.c.latest)
+    .where(exists().where(users.c.name == annotations.c.annotator))
+    .scalar_subquery()
+)
+_IS_NOT_ALL_OWED = (
+    (items.c.attention == 0) | (items.c.requested_at > 0) | (bindparam("overlap") - items.c.responses > _OWED)
+)
+_OPEN = and_(items.c.state == "open", _HAS_ROOM, _IS_NOT_ALL_OWED)
 _GOLD = and_(items.c.gold == true(), ~items.c.archived)
 _RETURNED = select(annotations.c.item_pk).where(
     annotations.c.annotator == _ME, annotations.c.kind == "returned", annotations.c.latest == true()
@@ -100,14 +110,49 @@ _RENEW = (
 
 
 @cache
-def _next_items(order: Order, pool: _Pool, *, among_pks: bool) -> Select[Any]:
+def _next_items(order: Order, pool: _Pool, *, among_pks: bool, from_position: bool = False) -> Select[Any]:
     in_pool = {"open": _OPEN, "any": and_(~items.c.archived, _HAS_ROOM), "gold": _GOLD}[pool]
     query = select(items.c.pk).where(in_pool, _NEW_TO_ME)
     if among_pks:
         query = query.where(items.c.pk.in_(_PKS))
+    if from_position:
+        query = query.where(_from_position(order))
     if pool == "gold":
         order = "import"
     return query.order_by(*_ORDERS[order]).limit(bindparam("count"))
+
+
+def _from_position(order: Order) -> ColumnElement[bool]:
+    columns = _ORDERS[order]
+    return tuple_(*columns) >= tuple_(*(bindparam(f"from{at}", type_=one.type) for at, one in enumerate(columns)))
+
+
+def _position_values(position: Position | None) -> dict[str, Any]:
+    return {f"from{at}": value for at, value in enumerate(position or ())}
+
+
+@cache
+def _open_positions(order: Order, *, from_position: bool = False, unanswered: bool = False) -> Select[Any]:
+    query = select(*_ORDERS[order]).where(items.c.state == "open").order_by(*_ORDERS[order]).limit(1)
+    if from_position:
+        query = query.where(_from_position(order))
+    return query.where(_UNANSWERED) if unanswered else query
+
+
+def open_position(connection: Connection, order: Order, offset: int) -> Position | None:
+    """Of the open item that comes after this many others."""
+    row = connection.execute(_open_positions(order).offset(offset)).first()
+    return tuple(row) if row else None
+
+
+def first_unanswered(connection: Connection, annotator: str, order: Order, start: Position | None) -> Position:
+    """The place of the first open item from `start` on that this annotator has not answered, or else of the last."""
+    query = _open_positions(order, from_position=bool(start), unanswered=True)
+    row = connection.execute(query, {"me": annotator, **_position_values(start)}).first()
+    if row is None:
+        backwards = _open_positions(order).order_by(None).order_by(*(column.desc() for column in _ORDERS[order]))
+        row = connection.execute(backwards).first()
+    return tuple(row or start or ())
 
 
 def _pool_of(view: View) -> _Pool:
@@ -145,17 +190,18 @@ def hand_out(
     *,
     opening: bool = False,
     among: list[int] | None = None,
+    start: Position | None = None,
 ) -> list[int]:
     """Renew what a desk holds, the item on display first, and top it up to `depth`. Returns all that it holds now.
 
     `opening` is a page's first call: it takes over `held` from the page before it.
-    `among` is the shortlist of a filtered view.
+    `among` is the shortlist of a filtered view, and `start` a place before which nothing is open to this person.
     """
     handout = _Handout(connection, desk, depth, view, settings)
     handout.keep(held, opening=opening)
     handout.drop_stale_leases()
     handout.add_returned()
-    handout.add_next(among)
+    handout.add_next(among, start)
     if among is None:
         handout.take_over_if_empty()
     handout.save_leases()
@@ -199,9 +245,12 @@ class _Handout:
             del self.live[pk]
 
     def add_returned(self) -> None:
-        self._add([pk for pk in self.returned if pk not in self.live])
+        """They come next, even on a desk that is full."""
+        returned = [pk for pk in self.returned if pk not in self.live and pk not in self.holding]
+        if self.depth:
+            self.holding[1:1] = returned[: MAX_HELD - len(self.holding)]
 
-    def add_next(self, among: list[int] | None) -> None:
+    def add_next(self, among: list[int] | None, start: Position | None) -> None:
         """Top up from the queue, now and then with a gold item first."""
         if len(self.holding) >= self.depth:
             return
@@ -209,7 +258,7 @@ class _Handout:
         other_accounts = max(self.connection.execute(_ACCOUNTS).scalar_one() - 1, 0)
         left_for_others = min(other_accounts, _MAX_LEFT_FOR_OTHERS)
         at_least = 0 if self.holding else 1
-        candidates = self._find(_pool_of(self.view), self.depth + left_for_others, among)
+        candidates = self._find(_pool_of(self.view), self.depth + left_for_others, among, start)
         candidates = [pk for pk in candidates if pk not in self.holding]
         mine = candidates[: max(len(candidates) - left_for_others, at_least)]
         if mine and among is None and random.random() < self.settings.gold_share:
@@ -238,9 +287,10 @@ class _Handout:
             self.connection.execute(_NOTE_HANDOUT, [{"me": me, "pk": pk} for pk in new])
         self.connection.execute(_RENEW, {"me": me, "pks": self.holding, "until": until, "on_display": self.holding[0]})
 
-    def _find(self, pool: _Pool, count: int, among: Sequence[int] | None) -> list[int]:
-        query = _next_items(self.view.order, pool, among_pks=among is not None)
-        return list(self.connection.scalars(query, self.values | {"count": count, "pks": among}))
+    def _find(self, pool: _Pool, count: int, among: Sequence[int] | None, start: Position | None = None) -> list[int]:
+        query = _next_items(self.view.order, pool, among_pks=among is not None, from_position=bool(start))
+        values = self.values | {"count": count, "pks": among} | _position_values(start)
+        return list(self.connection.scalars(query, values))
 
     def _add(self, pks: Sequence[int]) -> None:
         """As many as there is room for."""
@@ -265,9 +315,12 @@ def release(connection: Connection, desk: Desk) -> None:
     connection.execute(delete(leases).where(leases.c.annotator == desk.annotator, leases.c.desk == desk.id))
 
 
-def awaiting_prediction(connection: Connection, order: Order, limit: int, but: Sequence[int] = ()) -> list[int]:
-    """Open items with no prediction: those on someone's desk first, then those that come next in this order."""
-    unpredicted = select(items.c.pk).where(items.c.shown_run_pk.is_(None), items.c.pk.not_in(but)).limit(limit)
+def awaiting_prediction(
+    connection: Connection, order: Order, limit: int, but: Sequence[int], outdated: ColumnElement[bool]
+) -> list[int]:
+    """Open items with no prediction, or an `outdated` one: those on a desk first, then the next in this order."""
+    is_unpredicted = items.c.shown_run_pk.is_(None) | outdated
+    unpredicted = select(items.c.pk).where(is_unpredicted, items.c.pk.not_in(but)).limit(limit)
     on_desks = (
         unpredicted.join(leases).where(leases.c.expires_at > time.time()).order_by(leases.c.waiting, *_ORDERS[order])
     )

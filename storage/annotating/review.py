@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, exists, func, select, true, update
+from sqlalchemy import ColumnElement, Connection, exists, func, select, true, update
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verdict import Labels
+from redmark.models.verdict import LabelList
 from redmark.storage import standing
-from redmark.storage.annotating import annotations
+from redmark.storage.annotating import annotations, stamps
 from redmark.storage.annotating.desk import Save
 from redmark.storage.annotating.views import ItemView, Revision, read_revisions, shown_predictions, view_of
 from redmark.storage.records import Annotation, Prediction, Truth
@@ -59,7 +59,8 @@ class ReviewCase(ItemView):
     truth: Truth | None
     prediction: Prediction | None
     revisions: list[Revision]
-    labels: Labels
+    labels: LabelList
+    stamp: stamps.Stamp  # of its latest review
 
 
 def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0) -> Worklist:
@@ -94,7 +95,8 @@ def case(workspace: Workspace, pk: int) -> ReviewCase:
             truth=truth.with_actions(labels) if truth else None,
             prediction=shown_predictions(connection, [pk], labels).get(pk),
             revisions=read_revisions(connection, [pk], labels)[pk],
-            labels=labels,
+            labels=list(labels.items()),
+            stamp=stamps.read(connection, stamps.REVIEW, [pk]).get(pk, {}),
         )
 
 
@@ -102,23 +104,38 @@ def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = Fal
     """Make this the item's truth. A gold item is then also shown, unmarked, to annotators who have not seen it."""
     review = Annotation.model_validate(vars(save) | {"annotator": reviewer, "kind": "review", "blind": blind})
     with workspace.write() as connection:
+        if annotations.is_saved(connection, save.id):
+            return
+        ledger = _current_ledger(connection, save.item, save.stamp)
         if gold is not None:
             connection.execute(update(items).where(items.c.pk == save.item).values(gold=gold))
         annotations.append(connection, read_item(connection, save.item), review, read_settings(connection), save.id)
+        ledger.record(save.item, save.stamp)
 
 
-def send_back(workspace: Workspace, reviewer: str, pk: int, annotator: str, comment: str) -> None:
+def _current_ledger(connection: Connection, pk: int, stamp: stamps.Stamp | None) -> stamps.Ledger:
+    ledger = stamps.Ledger(connection, stamps.REVIEW, [pk])
+    if not ledger.is_current(pk, stamp):
+        raise stamps.Stale("This item has been reviewed since you opened it.")
+    return ledger
+
+
+def send_back(
+    workspace: Workspace, reviewer: str, pk: int, annotator: str, comment: str, stamp: stamps.Stamp | None = None
+) -> None:
     """Withdraw an annotator's answer, and put the item at the front of their queue with the comment."""
     if not comment.strip():
         raise RedmarkError("Say what should change before you send it back.")
     with workspace.write() as connection:
         item = read_item(connection, pk)
+        _current_ledger(connection, pk, stamp)
         if not any(
             row.annotator == annotator and row.kind != "review" for row in annotation_rows(connection, [pk])[pk]
         ):
             raise RedmarkError(f"{annotator} has not worked on this item.")
         returned = Annotation(annotator=annotator, kind="returned", reviewer=reviewer, comment=comment.strip())
         annotations.append(connection, item, returned, read_settings(connection))
+        stamps.Ledger(connection, annotator, [pk]).record(pk, None)
 
 
 def send_to_queue(workspace: Workspace, selection: Selection) -> int:

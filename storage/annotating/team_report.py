@@ -29,7 +29,7 @@ class _Revision(NamedTuple):
     seconds: float | None
     created_at: float
     gold: bool
-    predicted: bool | None  # by the run that the desk shows
+    predicted: bool | None
     predicted_boxes: list[dict[str, Any]]
     saw_it: bool
 
@@ -39,18 +39,21 @@ class _Revision(NamedTuple):
 
 
 _LIVE = annotations.join(items, (items.c.pk == annotations.c.item_pk) & ~items.c.archived)
-_SHOWN = (predictions.c.item_pk == items.c.pk) & (predictions.c.run_pk == items.c.shown_run_pk)
+# The prediction that was in view or, for a blind answer, the one that the desk would show.
+_COMPARED = (predictions.c.item_pk == items.c.pk) & (
+    predictions.c.run_pk == func.coalesce(runs.c.pk, items.c.shown_run_pk)
+)
 _LATEST = (
     select(*annotations.c[_Revision._fields[:8]], items.c.gold, predictions.c.answer, predictions.c.boxes)
-    .add_columns(annotations.c.shown_run == runs.c.name)
-    .select_from(_LIVE.outerjoin(predictions, _SHOWN).outerjoin(runs, runs.c.pk == predictions.c.run_pk))
+    .add_columns(runs.c.pk.is_not(None))
+    .select_from(_LIVE.outerjoin(runs, runs.c.name == annotations.c.shown_run).outerjoin(predictions, _COMPARED))
     .where(annotations.c.latest, annotations.c.source == "person")
     .order_by(annotations.c.item_pk)
 )
 _RETURNED = (
     select(annotations.c.annotator, func.count())
     .select_from(_LIVE)
-    .where(annotations.c.kind == "returned")
+    .where(annotations.c.kind == "returned", annotations.c.reviewer.is_distinct_from(annotations.c.annotator))
     .group_by(annotations.c.annotator)
 )
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, 
 
 from redmark.models.metrics import Outcome, best_iou
 from redmark.models.verdict import Box, ClaimKind
+from redmark.storage.annotating import stamps
 from redmark.storage.annotating.views import ItemView, view_of
 from redmark.storage.records import Name, Prediction, StoredItem, Truth
 from redmark.storage.rows import as_dict, prediction_rows, read_item, read_items
@@ -55,6 +56,7 @@ class Tile(ItemView):
     meta: dict[str, Any]
     tags: list[str]
     truth: Truth
+    stamp: stamps.Stamp  # of its latest review
     predictions: list[ScoredPrediction | None]  # the run's, then that of the run it is compared against
 
 
@@ -150,6 +152,8 @@ def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> 
     scored = connection.execute(select(scores).where(scores.c.run_pk.in_(run_pks), scores.c.item_pk.in_(pks)))
     outcomes = {(row.item_pk, row.run_pk): row.outcome for row in scored}
 
+    reviewed = stamps.read(connection, stamps.REVIEW, pks)
+
     def judged(pk: int, run: str, truth: Truth) -> ScoredPrediction | None:
         if (row := predicted.get((pk, run))) is None:
             return None
@@ -159,7 +163,8 @@ def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> 
     def tile(item: StoredItem) -> Tile:
         truth = Truth.model_validate(item.stored_truth).with_actions(labels)
         predictions = [judged(item.pk, run, truth) for run in run_names]
-        return Tile(**dict(view_of(item)), meta=item.meta, tags=item.tags, truth=truth, predictions=predictions)
+        about = {"meta": item.meta, "tags": item.tags, "stamp": reviewed.get(item.pk, {})}
+        return Tile(**dict(view_of(item)) | about, truth=truth, predictions=predictions)
 
     return [tile(item) for item in read_items(connection, pks)]
 

@@ -33,13 +33,11 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Make an account."""
-    from redmark.storage import accounts
+    from redmark.storage.accounts import Role
+    from redmark.studio.workflows import people
 
     with open_workspace(workspace, create=True) as opened:
-        if role is None:
-            role = "annotator" if accounts.list_users(opened) else "admin"
-        chosen = accounts.Role(role)
-        accounts.add_user(opened, name, _password(password), chosen)
+        chosen = people.add_account(opened, name, _password(password), Role(role) if role else None)
     say({"name": name, "role": chosen}, f"Added {name} as {chosen}.", as_json)
 
 
@@ -77,10 +75,15 @@ def set_role(name: str, role: RoleName, workspace: Folder = DEFAULT_WORKSPACE, a
 
 
 @commands.command()
-def remove(name: str, workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> None:
+def remove(
+    name: str,
+    yes: Annotated[bool, typer.Option("--yes", help="Even the only account, which switches login off.")] = False,
+    workspace: Folder = DEFAULT_WORKSPACE,
+    as_json: AsJson = False,
+) -> None:
     """Delete an account. Its annotations stay."""
-    from redmark.storage import accounts
+    from redmark.studio.workflows import people
 
     with open_workspace(workspace) as opened:
-        accounts.remove_user(opened, name)
+        people.remove_account(opened, name, may_end_logins=yes, how="give --yes to remove it anyway")
     say({"name": name}, f"Removed {name}.", as_json)

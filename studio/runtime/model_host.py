@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from redmark.models.errors import RedmarkError, Stopped
 from redmark.models.generators import load_generator
@@ -26,6 +26,9 @@ from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm import SMALL_VLM, load_chat
 from redmark.models.vlm.chat import Chat, Message, Reply, Sampling
 from redmark.models.vlm.checkpoints import read_checkpoint
+
+if TYPE_CHECKING:
+    from redmark.models.pointing import ObjectFinder
 
 T = TypeVar("T")
 ModelRole = Literal["verifier", "generator"]
@@ -80,6 +83,7 @@ class ModelHost:
         self._keeps_all = keeps_all
         self._verifiers: dict[_VerifierKey, Verifier] = {}
         self._generators: dict[str, Generator] = {}
+        self.loaded_object_finder: ObjectFinder | None = None
         self._problems: dict[str, str] = {}
         self._vacancy = ""  # why no model may load now
         self._running: Progress | None = None
@@ -185,6 +189,16 @@ class ModelHost:
 
         return self._generators.get(chosen) or self.run(load, progress)
 
+    def object_finder(self, progress: Progress) -> "ObjectFinder":
+        def load() -> "ObjectFinder":
+            from redmark.models.pointing import ObjectFinder
+
+            with self._noting("other"):
+                self.loaded_object_finder = self.loaded_object_finder or ObjectFinder(progress)
+            return self.loaded_object_finder
+
+        return self.loaded_object_finder or self.run(load, progress)
+
     @contextlib.contextmanager
     def _noting(self, role: str) -> Iterator[None]:
         if self._vacancy:
@@ -213,6 +227,7 @@ class ModelHost:
         def free() -> None:
             self._verifiers = {}
             self._generators = {}
+            self.loaded_object_finder = None
             gc.collect()
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()

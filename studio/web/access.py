@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from redmark.models.errors import RedmarkError
 from redmark.storage import accounts
 from redmark.storage.accounts import Role
+from redmark.storage.records import LOCAL_NAME
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.jobs import JobKey
 from redmark.studio.web.demo import DemoWorkspaces, require_export_room, require_room
 from redmark.studio.web.file_owners import FileOwners
 
-LOCAL_NAME = "local"
 _FRESH_SECONDS = 1.0  # how long a removed account or a changed role can go unnoticed
 _MOST_REMEMBERED = 10_000  # tokens, so that they cannot fill the memory
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from redmark.models.errors import RedmarkError
 from redmark.studio.runtime.jobs import Job, JobKey, Jobs
 from redmark.studio.runtime.model_host import HostStatus, ModelHost
+from redmark.studio.runtime.objects import Objects
 from redmark.studio.web import demo
 from redmark.studio.web.access import Access, Visitor
 from redmark.studio.workflows.prefill import Prefill
@@ -22,6 +23,7 @@ class Studio:
         self.zero_gpu = zero_gpu
         self.jobs = Jobs()
         self.prefill = Prefill(host)
+        self.objects = Objects(host)
         if access.demo:
             access.demo.on_expiry += [self.jobs.forget, self.prefill.forget]
 
@@ -69,6 +71,7 @@ class Studio:
     def close(self) -> bool:
         """False if a model is still busy."""
         self.prefill.close()
+        self.objects.close()
         for job in self.jobs.running():
             job.progress.stopping = True
         idle = self.host.close()

@@ -28,6 +28,7 @@ class Prefill:
         self.progress = Progress()
         self._failed_at: dict[tuple[str, int], float] = {}  # by workspace and item
         self._wanted: dict[Workspace, tuple[queue.Order, float]] = {}
+        self._verifier_name = ""  # as its runs record it, once it has loaded
         self._closed = threading.Event()
         threading.Thread(target=self._work, name="prefill", daemon=True).start()
 
@@ -61,11 +62,14 @@ class Prefill:
         """False if there was nothing to do."""
         self._failed_at = {key: at for key, at in self._failed_at.items() if time.monotonic() - at < _RETRY_SECONDS}
         resting = [pk for owner, pk in self._failed_at if owner == workspace.id]
-        items = desk.awaiting_prediction(workspace, order, _AHEAD, resting)
+        items = desk.awaiting_prediction(
+            workspace, order, _AHEAD, resting, self._verifier_name or self.host.spec("verifier")
+        )
         if not items:
             return False
         models = ModelChoice.of(workspace, self.host)
         verifier = models.verifier(self.progress)
+        self._verifier_name = str(verifier.settings["verifier"])
         self.progress.update("Predicting new items")
         if verifier.lanes:
             batches = [[item] for item in items]
@@ -80,7 +84,7 @@ class Prefill:
         verdicts: dict[int, Verdict] = {}
         for batch, future in zip(batches, flying, strict=True):
             verdicts.update(zip((item.pk for item in batch), future.result(), strict=True))
-        runs.save_predictions(workspace, open_own_run(workspace, "desk", verifier), verdicts)
+        runs.save_predictions(workspace, open_own_run(workspace, desk.RUN_PREFIX, verifier), verdicts)
         failed = [pk for pk, verdict in verdicts.items() if verdict.status == "failed"]
         self._failed_at |= {(workspace.id, pk): time.monotonic() for pk in failed}
         if len(failed) == len(verdicts) > 1:  # an outage, not the items

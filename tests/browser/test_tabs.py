@@ -70,7 +70,7 @@ def test_team_settings_reach_the_desk_and_the_first_account_closes_the_door(work
     tab.get_by_label("Name").fill("ada")
     tab.get_by_label("Password").fill("long enough")
     tab.get_by_role("radio", name="admin").check()
-    tab.button("Add or change").click()
+    tab.get_by_role("button", name="Add", exact=True).click()
     tab.button("Log in").wait_for()
     assert accounts.list_users(workspace) == [("ada", "admin")]
 

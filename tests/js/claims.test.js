@@ -22,7 +22,7 @@ const textOf = (span) =>
   Array.from(PROMPT)
     .slice(...span)
     .join("");
-const sheetOf = (prediction) => new Sheet(startFrom(prediction), { labels: {} });
+const sheetOf = (prediction) => new Sheet(startFrom(prediction), { labels: [] });
 
 test("words are counted in code points, and a selection grows to whole words", () => {
   const words = wordsOf(PROMPT);

@@ -33,7 +33,10 @@ test("no edits make a pass with boxes, and undoing them all gives the start", ()
   const random = seeded(2);
   const prediction = { answer: false, explanation: "its own", boxes: [{ bbox: [1, 1, 9, 9], label: "a", note: "n" }] };
   for (let round = 0; round < 200; round++) {
-    const sheet = new Sheet(startFrom(prediction), { labels: { a: "add", b: "delete" }, predicted: prediction.boxes });
+    const sheet = new Sheet(startFrom(prediction), {
+      labels: Object.entries({ a: "add", b: "delete" }),
+      predicted: prediction.boxes,
+    });
     const edits = ["pass", "fail", "failWhole", "remove", "makeMain", "undo", "redo"].map(
       (name) => () => sheet[name](),
     );

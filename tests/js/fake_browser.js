@@ -74,6 +74,8 @@ export class FakeBrowser {
   exchanges = []; // every request so far, from every page
   refusals = []; // the saves that the session reported as refused
   predicted = []; // the cards that it reported a prediction for
+  overtaken = []; // the cards that it found newer work on
+  watching = true;
   clockError = 0; // milliseconds added to Date.now(); timers ignore it, as real ones do
   localStorage = new FakeStorage();
   sessionStorage = new FakeStorage();
@@ -109,12 +111,14 @@ export class FakeBrowser {
     for (const exchange of this.exchanges) exchange.open = false;
     this.#page = new EventTarget();
     this.session = new Session(
-      { owner, role: "annotator", labels: {} },
+      { owner, role: "annotator", labels: [] },
       {
         changed: () => {},
         predicted: (card) => this.predicted.push(card),
         refused: (save) => this.refusals.push(save),
-        watching: () => true,
+        overtaken: (card) => this.overtaken.push(card),
+        onDisplay: () => this.session.queue[0],
+        watching: () => this.watching,
       },
     );
     this.session.soon(0);

@@ -380,3 +380,34 @@ test("on any network, every save is stored or reported exactly once, and each it
     assert.equal(browser.load().outbox.size, 0, `seed ${seed}`);
   }
 });
+
+// Work from elsewhere
+
+test("a draft that newer work was built on is dropped, and one that it missed waits for a choice", async () => {
+  for (const wasSent of [true, false]) {
+    const { server, browser, session, card } = await openDesk();
+    session.keepDraft(card, answer("mine"));
+    await browser.run(1000, wasSent ? undefined : offline);
+    const stamp = { ...server.stamps.get(1), elsewhere: 1 };
+    server.stamps.set(1, stamp);
+    server.drafts.set(1, { ...answer("theirs"), stamp });
+    const reloaded = browser.load();
+    await browser.run(1000);
+    assert.equal(reloaded.draftOf(reloaded.queue[0]).explanation, "theirs");
+    assert.equal(reloaded.rivalOf(reloaded.queue[0])?.explanation, wasSent ? undefined : "mine");
+    assert.equal(server.drafts.get(1).explanation, "theirs");
+  }
+});
+
+test("a page that is not watched gives its items back, and asks for them again later", async () => {
+  const { browser, session } = await openDesk();
+  browser.watching = false;
+  await browser.run(60000);
+  assert.deepEqual(
+    browser.syncs.slice(1).map(({ request }) => request.closing),
+    [true],
+  );
+  browser.watching = true;
+  await browser.run(1000);
+  assert.deepEqual(browser.syncs.at(-1).request.held, queued(session));
+});

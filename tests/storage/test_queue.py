@@ -5,14 +5,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import false
 
+from redmark.models.progress import Progress
 from redmark.models.verdict import Verdict
 from redmark.storage import accounts, runs
-from redmark.storage.annotating import desk, queue, review
-from redmark.storage.annotating.team_report import team_report
+from redmark.storage.annotating import desk, head_starts, queue, review
+from redmark.storage.annotating.stamps import Stale
+from redmark.storage.annotating.team_report import Rate, team_report
 from redmark.storage.selection import EVERYTHING
 from redmark.storage.workspace import Workspace
-from tests.support.data import Annotator, as_json, box, fill, items, predicted, records, said
+from redmark.studio.workflows import exporting
+from tests.support.data import Annotator, as_json, box, fill, items, load, predicted, records, said
 
 A, B = box(10, 10, 110, 110), box(200, 150, 300, 250)
 
@@ -150,9 +154,10 @@ def test_overlap_never_shows_anothers_answer_and_disagreement_goes_to_review(ws)
 
 def test_an_answer_that_is_sent_back_is_withdrawn_and_comes_first(ws):
     fill(ws, [{}] * 3)
+    accounts.add_user(ws, "ann", "long enough", accounts.Role.ADMIN)
     ann = Annotator(ws, "ann")
     review.send_back(ws, "rev", ann.answer(), "ann", "Look at the hands")
-    assert items(ws)["i0"].stored_truth is None
+    assert (items(ws)["i0"].stored_truth, items(ws)["i0"].state) == (None, "open")
     assert Annotator(ws, "bob").card["id"] == "i2"
     ann.answer()
     assert ann.card["id"] == "i0"
@@ -223,10 +228,10 @@ def test_uncertainty_order_serves_items_with_no_predictions_and_the_desks_items_
     fill(ws, [{}] * 5)
     assert Annotator(ws, "ann", order="uncertain", search="3").card["id"] == "i3"
     with ws.read() as connection:
-        assert queue.awaiting_prediction(connection, "uncertain", 8) == [4]
+        assert queue.awaiting_prediction(connection, "uncertain", 8, [], false()) == [4]
     runs.save_predictions(ws, runs.open_run(ws, "r", {"verifier": "x"}), {4: Verdict(answer=True, raw="nul \0")})
     with ws.read() as connection:
-        assert queue.awaiting_prediction(connection, "import", 8) == [1, 2, 3, 5]
+        assert queue.awaiting_prediction(connection, "import", 8, [], false()) == [1, 2, 3, 5]
 
 
 def test_an_item_sent_to_the_queue_is_asked_again_even_of_the_same_person(ws):
@@ -279,3 +284,107 @@ def test_prediction_stays_a_bounded_distance_ahead_of_the_desks(workspace, order
     assert workspace.status().runs == {"desk": queue.PREDICTED_AHEAD}
     Annotator(workspace, "ann", order=order).answer()
     assert len(desk.awaiting_prediction(workspace, order, 50, [])) == 1
+
+
+def test_stale_work_is_refused_and_newer_work_stays(ws):
+    fill(ws, [{}])
+    a, b = Annotator(ws, "ann"), Annotator(ws, "ann")
+    a.sync()
+    assert not a.sync(drafts={1: {"explanation": "from a", "stamp": {"a": 1}}})["overtaken"]
+    assert not b.sync(drafts={1: {"explanation": "from b", "stamp": {"a": 1, "b": 1}}})["overtaken"]
+    late = {1: {"explanation": "a again", "stamp": {"a": 2}}}
+    reply = a.sync(saves=[{"id": "stale", "item": 1, "answer": True, "stamp": {"a": 3}}], drafts=late)
+    assert (list(reply["refused"]), reply["overtaken"]) == (["stale"], [1])
+    assert desk.read_cards(ws, "ann", [1])[0].draft.explanation == "from b"
+
+    save = {"id": "fresh", "item": 1, "answer": False, "stamp": {"a": 1, "b": 2}}
+    assert b.sync(saves=[save])["saved"] == ["fresh"]
+    b.sync(drafts={1: {"explanation": "slow in the post", "stamp": {"a": 1, "b": 1}}})
+    assert desk.read_cards(ws, "ann", [1])[0].draft is None
+    b.sync(drafts={1: {"explanation": "second thoughts", "stamp": {"a": 1, "b": 3}}})
+    assert b.sync(saves=[save], drafts={1: {"boxes": "not boxes"}})["saved"] == ["fresh"]
+    assert desk.read_cards(ws, "ann", [1])[0].draft.explanation == "second thoughts"
+
+
+def test_a_review_lands_once_and_never_over_one_that_it_has_not_seen(ws):
+    fill(ws, [{"annotations": [said(True)]}])
+    first = desk.Save(id="one", item=1, answer=True, stamp={"p": 1})
+    for _ in range(2):
+        review.settle(ws, "ada", first)
+    with pytest.raises(Stale):
+        review.settle(ws, "bob", desk.Save(id="two", item=1, answer=False, stamp={"q": 1}), gold=True)
+    with pytest.raises(Stale):
+        review.send_back(ws, "bob", 1, "ann", "why?", {})
+    assert (ws.status().annotations, items(ws)["i0"].gold) == (2, False)
+
+
+def test_going_back_and_skipping_withdraws_the_answer(ws):
+    fill(ws, [{}])
+    ann = Annotator(ws, "ann")
+    ann.sync(saves=[{"id": "skip", "item": ann.answer(), "kind": "skip"}])
+    assert (items(ws)["i0"].stored_truth, items(ws)["i0"].state) == (None, "done")
+    assert team_report(ws).annotators["ann"].returned == 0
+
+
+def test_a_sent_back_item_comes_next_and_goes_to_others_once_its_annotator_is_gone(ws):
+    fill(ws, [{}] * 9)
+    for name in ("ada", "ann"):
+        accounts.add_user(ws, name, "long enough", accounts.Role.ADMIN)
+    ann = Annotator(ws, "ann", depth=4)
+    review.send_back(ws, "ada", ann.answer(), "ann", "Look again")
+    assert ann.sync()["holding"] == [2, 1, 3, 4, 5]
+    accounts.remove_user(ws, "ann")
+    assert Annotator(ws, "ada").answer() == 1
+    assert items(ws)["i0"].state == "done"
+
+
+def test_the_first_admin_takes_over_locals_work_and_a_logout_frees_items(ws, tmp_path):
+    fill(ws, [{}] * 6)
+    local = Annotator(ws, "local", depth=4)
+    local.answer()
+    local.sync(drafts={3: {"explanation": "half done"}})
+    exporting.export(ws, "jsonl", tmp_path / "before", Progress())
+    accounts.add_user(ws, "ada", "long enough", accounts.Role.ADMIN)
+    assert [work.pk for work in desk.recent_work(ws, "ada")] == [1]
+    assert items(ws)["i0"].truth.annotator == "ada"
+    assert load(ws, tmp_path / "before").annotations == 0
+    token = accounts.log_in(ws, "ada", "long enough")
+    ada = Annotator(ws, "ada", depth=9)
+    assert ada.sync(opening=True)["holding"] == [3, 2, 4, 5, 6]
+    assert ada.card["draft"]["explanation"] == "half done"
+    accounts.log_out(ws, token)
+    assert Annotator(ws, "bob").card["pk"] == 2
+
+
+@pytest.mark.parametrize("order", ["import", "random", "uncertain"])
+def test_a_leader_gets_the_same_items_with_a_head_start(ws, monkeypatch, order):
+    monkeypatch.setattr(head_starts, "FAR_AHEAD", 2)
+    monkeypatch.setattr(head_starts, "_RECHECK_SECONDS", -1)
+    ws.configure(overlap=3)
+    fill(ws, [{"predictions": [predicted(True, p_false=n % 4 / 10)]} for n in range(12)])
+    leader = Annotator(ws, "leader", order=order)
+    given = [leader.answer() for _ in range(5)]
+    monkeypatch.setattr(head_starts, "_RECHECK_SECONDS", 60)
+    assert head_starts.position_for(ws, "leader", order)
+    given += [leader.answer() for _ in range(7)]
+    follower = Annotator(ws, "follower", order=order)
+    assert (given, leader.card) == ([follower.answer() for _ in range(12)], None)
+
+
+def test_figures_keep_to_what_was_shown_and_a_changed_verdict_is_called_one(ws):
+    fill(ws, [{"predictions": [predicted(True)]}])
+    ann = Annotator(ws, "ann")
+    pk = ann.answer(shown_run="base")
+    fill(ws, [{"predictions": [predicted(False, run="later")]}])
+    assert team_report(ws).sway["shown"].verdict == Rate(1, 1.0)
+    review.settle(ws, "rev", desk.Save(id="r", item=pk, answer=True))
+    ann.sync(saves=[{"id": "again", "item": pk, "answer": False}])
+    assert review.worklist(ws, "attention").items[0].attention == "verdicts_differ"
+
+
+def test_an_earlier_verifiers_background_predictions_are_made_again(ws):
+    fill(ws, [{}, {"predictions": [predicted(True)]}])
+    for name in ("old", "new"):
+        assert [item.pk for item in desk.awaiting_prediction(ws, "import", 9, [], name)] == [1]
+        runs.save_predictions(ws, runs.open_run(ws, f"desk:{name}", {"verifier": name}), {1: Verdict(answer=True)})
+        assert not desk.awaiting_prediction(ws, "import", 9, [], name)

@@ -51,6 +51,7 @@ def test_every_route_checks_the_role(team, workspace):
             assert status < 500
     assert {path for routes in ROUTES for _, path, role, _ in routes.declared if role is Role.ANNOTATOR} == {
         "/me", "/models", "/images/{name}", "/desk/sync", "/desk/cards", "/desk/history",
+        "/objects/prepare", "/objects/find",
     }  # fmt: skip
     assert clients[Role.REVIEWER].get("/redmark/jobs/export/file").status_code == 403
     for path in (
@@ -180,7 +181,9 @@ def test_the_user_command(redmark):
     assert "at least 8" in redmark("user", "add", "cid", "--password", "short", code=1).err
     assert "only admin" in redmark("user", "remove", "ada", code=1).err
     redmark("user", "role", "bob", "admin")
-    redmark("user", "remove", "ada")
+    assert "--yes" in redmark("user", "remove", "ada", code=1).err
+    redmark("user", "remove", "ada", "--yes")
+    assert "must be an admin" in redmark("user", "add", "eve", "--role", "reviewer", "--password", PASSWORD, code=1).err
 
 
 def test_demo_visitors_are_kept_apart_limited_and_forgotten(serve, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import ImageOps
 
+from redmark.models.errors import ModelUnavailable
 from redmark.models.generators.base import Generator
 from redmark.models.verdict import Verdict
 from redmark.models.verifiers.base import Verifier
@@ -54,6 +55,11 @@ class ScriptedHost(ModelHost):
         super().__init__("scripted", "scripted")
         self.verifiers = {"scripted": verifier or ScriptedVerifier(PASSES), **others}
         self._generators["scripted"] = generator or ScriptedGenerator()
+
+    def object_finder(self, progress):
+        if not self.loaded_object_finder:
+            raise ModelUnavailable("There is no segmenter.")
+        return self.loaded_object_finder
 
     def verifier(self, progress, spec=None, options=None):
         return self.verifiers.get(spec or "scripted") or super().verifier(progress, spec, options)

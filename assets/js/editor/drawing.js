@@ -19,7 +19,7 @@ const TAG_HEIGHT = 18;
 const CHARACTER_WIDTH = 7.25; // of 12px monospace
 
 export function colourOf(label, labels) {
-  const index = Object.keys(labels).indexOf(label);
+  const index = [...labels.keys()].indexOf(label);
   return index < 0 ? UNKNOWN_LABEL_COLOUR : COLOURS[index % COLOURS.length];
 }
 

@@ -1,8 +1,9 @@
 // The box editor that every tab shares: a stage, a panel and their keys.
 
 import { address } from "../lib/api.js";
-import { button, dialog, fill, h, toast } from "../lib/dom.js";
-import { moved, resized } from "./geometry.js";
+import { button, dialog, fill, h, isShown, toast } from "../lib/dom.js";
+import { boxFrom, moved, resized } from "./geometry.js";
+import { Objects } from "./objects.js";
 import { ACTIONS, actionOf, Panel } from "./panel.js";
 import { Prompt } from "./prompt.js";
 import { Sheet } from "./sheet.js";
@@ -10,6 +11,7 @@ import { Stage } from "./stage.js";
 import { describeVerdict, showReasoning, verdictClass } from "./verdicts.js";
 
 const LABEL_KEYS = [..."1234567890"];
+const DOUBLE_CLICK_MS = 600;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const arrowsWith = (...held) => held.flatMap((prefix) => Object.keys(ARROWS).map((arrow) => prefix + arrow));
 
@@ -31,13 +33,16 @@ export class Editor {
   item = null;
   prediction = null;
   #label = null; // for the next box drawn
+  #openedAt = 0;
   #nudge = null; // the gesture of the arrow key that is held
 
   /** `onchange` hears of every edit. The tab fills `header` and `footer` itself. */
   constructor(id, onchange = () => {}) {
     this.onchange = onchange;
-    this.sheet = new Sheet(null, { labels: {} });
+    this.sheet = new Sheet(null, { labels: [] });
     this.stage = new Stage(id, () => this.#nextLabel());
+    this.objects = new Objects(this);
+    this.stage.onclick = (point, target) => this.objects.click(point, target);
     this.panel = new Panel(this);
     this.prompt = new Prompt(this.stage);
     this.predicted = h("div", { class: "rm-prediction" });
@@ -83,7 +88,9 @@ export class Editor {
   /** `overlays` are other people's boxes. `pending` is the text to show while there is no prediction. */
   open(item, value, { labels, prediction = null, overlays = [], pending = "" }) {
     if (this.root.contains(document.activeElement)) document.activeElement.blur();
+    if (item.pk !== this.item?.pk) this.stage.fit(); // though the picture may be the same
     this.item = item;
+    this.#openedAt = performance.now();
     this.sheet = new Sheet(value, { labels, onchange: (edited) => this.#changed(edited) });
     this.stage.sheet = this.sheet;
     this.stage.hidden = false;
@@ -95,6 +102,44 @@ export class Editor {
     this.prompt.show(item);
     fill(this.references, item.references.map(referenceButton));
     this.setPrediction(prediction, pending, overlays);
+    this.objects.prepare();
+  }
+
+  /** Whether there is an answer to save. If one is lacking, it says so. */
+  hasAnswer(howToGive = "Give a verdict first: T if it matches, a box if it does not, or W if all of it is wrong.") {
+    if (!this.ready || this.stage.busy || this.objects.busy) return false;
+    if (this.sheet.value.answer !== null) return true;
+    toast(
+      this.sheet.awaitsMark ? "Box the error or mark its words first. W says that all of it is wrong." : howToGive,
+      true,
+    );
+    return false;
+  }
+
+  /** For a button that saves: the second half of a double click must not answer for the next item. */
+  unlessDoubleClick(run) {
+    return (event) => (event.detail > 1 && performance.now() - this.#openedAt < DOUBLE_CLICK_MS ? null : run());
+  }
+
+  addBox(bbox, gesture = null) {
+    this.stage.hidden = false;
+    this.stage.drawNext = false;
+    this.sheet.add(bbox, this.#nextLabel(), gesture);
+  }
+
+  /** For the keyboard: a box in the middle of what is in view. */
+  #addMiddleBox() {
+    const [x1, y1, x2, y2] = this.stage.visiblePart;
+    const across = (x2 - x1) * 0.375;
+    const down = (y2 - y1) * 0.375;
+    this.addBox(boxFrom([x1 + across, y1 + down, x2 - across, y2 - down], [this.item.width, this.item.height]));
+  }
+
+  /** What is typed next must land in a field, or its letters would be taken as keys. */
+  #type(name) {
+    const { sheet } = this;
+    if (name !== "explanation" && !sheet.box && sheet.value.boxes.length) sheet.select(0);
+    this.panel.fields[sheet.box ? name : "explanation"].focus();
   }
 
   /** False, with a word to the user, while there is an edit that going elsewhere would lose. */
@@ -116,9 +161,10 @@ export class Editor {
     this.stage.overlays = [...this.sheet.predicted.map(({ bbox }) => ({ bbox })), ...overlays];
     this.predicted.className = `rm-prediction ${verdictClass(prediction)}`;
     if (prediction) {
-      const verdict = h("b", { title: prediction.run }, `Verifier: ${describeVerdict(prediction)}`);
+      const verdict = h("b", null, `Verifier: ${describeVerdict(prediction)}`);
       const why = button("Why", "R", () => showReasoning(prediction));
-      fill(this.predicted, h("div", { class: "rm-row" }, verdict, why), h("p", null, prediction.explanation));
+      const source = prediction.run && h("small", { class: "rm-muted" }, `From the run ${prediction.run}`);
+      fill(this.predicted, h("div", { class: "rm-row" }, verdict, why), h("p", null, prediction.explanation), source);
     } else {
       fill(this.predicted, pending);
     }
@@ -139,7 +185,7 @@ export class Editor {
 
   #nextLabel() {
     const { labels } = this.sheet;
-    return this.#label in labels ? this.#label : Object.keys(labels).at(-1);
+    return labels.has(this.#label) ? this.#label : [...labels.keys()].at(-1);
   }
 
   #toggle(mode) {
@@ -160,18 +206,28 @@ export class Editor {
   #cycle(name) {
     const { sheet } = this;
     const count = sheet.value.boxes.length;
-    if (!count) return false;
     const step = name.startsWith("Shift") ? -1 : 1;
     const first = step > 0 ? 0 : count - 1;
     const next = sheet.selected === null ? first : sheet.selected + step;
     const pastTheEnd = next < 0 || next >= count;
-    if (name.endsWith("Tab") && (pastTheEnd || this.root.contains(document.activeElement))) return false;
-    sheet.select((next + count) % count);
+    if (name.endsWith("Tab")) {
+      const isNothingFocused = document.activeElement.matches("body, [role=tab]");
+      if (!isNothingFocused) return false;
+      if (pastTheEnd) return this.#focusMainButton();
+    }
+    if (count) sheet.select((next + count) % count);
+  }
+
+  /** The browser would start at the top of the page, where Enter logs out. */
+  #focusMainButton() {
+    const buttons = [...this.root.querySelectorAll("aside button:enabled")].filter(isShown);
+    (buttons.findLast((one) => one.matches(".rm-primary")) ?? buttons.at(-1)).focus();
   }
 
   /** Moves or resizes the selected box. With none selected, it pans. */
   #arrow(name, event) {
     const { sheet, item } = this;
+    if (name === event.key && this.prompt.scrollsWith(name)) return;
     const [dx, dy] = ARROWS[event.key].map((unit) => unit * (event.shiftKey ? 10 : 1));
     if (!sheet.box) return this.stage.pan(-40 * Math.sign(dx), -40 * Math.sign(dy));
     if (!event.repeat) this.#nudge = {}; // a held key is one gesture
@@ -202,7 +258,7 @@ export class Editor {
   }
 
   #editingKeys() {
-    const focus = (name) => () => this.panel.fields[name].focus();
+    const focus = (name) => () => this.#type(name);
     return [
       { keys: ["T"], help: "It matches the prompt", run: () => this.sheet.pass() },
       { keys: ["F"], help: "It has errors", run: () => this.sheet.fail() },
@@ -211,7 +267,7 @@ export class Editor {
         keys: LABEL_KEYS,
         label: "1…0",
         help: "Label the box, or the next one drawn",
-        run: (digit) => this.relabel(Object.keys(this.sheet.labels)[LABEL_KEYS.indexOf(digit)]),
+        run: (digit) => this.relabel([...this.sheet.labels.keys()][LABEL_KEYS.indexOf(digit)]),
       },
       {
         keys: ["C", "Shift+C", "Tab", "Shift+Tab"],
@@ -233,6 +289,14 @@ export class Editor {
         repeats: true,
         run: (name, event) => this.#arrow(name, event),
       },
+      { keys: ["Shift+D"], help: "A new box, in the middle", run: () => this.#addMiddleBox() },
+      {
+        keys: ["]", "[", "Shift+F"],
+        label: "[ ], Shift+F",
+        help: "Box an object that the detector sees; again for another",
+        run: (name) => this.objects.cycle(name === "[" ? -1 : 1),
+      },
+      { keys: ["Shift+S"], help: "Snap the box to its object. A click boxes one", run: () => this.objects.snap() },
       { keys: ["Delete", "Backspace"], help: "Delete the box", run: () => this.sheet.remove() },
       { keys: ["P"], help: "Confirm a suggested box's place", run: () => this.sheet.confirmPlace() },
       {
@@ -282,6 +346,13 @@ export class Editor {
         label: "Space+drag",
         help: "Pan; so do the right button and two fingers",
         run: (_, event) => this.#startPanning(event),
+      },
+      {
+        keys: ["PageUp", "PageDown"],
+        label: "Page Up, Down",
+        help: "Scroll a long prompt",
+        repeats: true,
+        run: (name) => this.prompt.scrollsWith(name),
       },
       { keys: ["."], help: "Fit the image", run: () => this.stage.fit() },
     ];

@@ -19,14 +19,26 @@ export function boxFrom([xa, ya, xb, yb], [width, height]) {
 export function moved([x1, y1, x2, y2], dx, dy, size) {
   const x = clamp(Math.round(dx), -x1, size[0] - x2);
   const y = clamp(Math.round(dy), -y1, size[1] - y2);
-  return boxFrom([x1 + x, y1 + y, x2 + x, y2 + y], size);
+  const shifted = (edge, by) => (by ? Number((edge + by).toFixed(6)) : edge); // without binary noise
+  return [shifted(x1, x), shifted(y1, y), shifted(x2, x), shifted(y2, y)];
 }
 
-/** `edges` are the positions, 0 to 3, of the coordinates that are pulled. */
+/** `edges` are the positions, 0 to 3, of the coordinates that are pulled. Only those land on whole pixels. */
 export function resized(box, edges, dx, dy, size) {
-  const shifts = [dx, dy, dx, dy];
-  const corners = box.map((value, edge) => (edges.includes(edge) ? value + shifts[edge] : value));
-  return boxFrom(corners, size);
+  const result = [...box];
+  for (const edge of edges) {
+    const axis = edge % 2;
+    const shift = [dx, dy][axis];
+    if (!shift) continue;
+    const fixed = box[(edge + 2) % 4];
+    let pulled = clamp(Math.round(box[edge] + shift), 0, size[axis]);
+    if (Math.abs(pulled - fixed) < 1)
+      pulled = Math.ceil(fixed + 1) <= size[axis] ? Math.ceil(fixed + 1) : Math.floor(fixed - 1);
+    if (pulled < 0) continue; // the image is under two pixels across
+    result[axis] = Math.min(fixed, pulled);
+    result[axis + 2] = Math.max(fixed, pulled);
+  }
+  return result;
 }
 
 /** Which of the box's two edges on this axis (0 for x, 1 for y) is at `value`: a list of one edge, or of none. */

@@ -7,7 +7,8 @@ import { fails } from "./spans.js";
 export const ACTIONS = ["add", "delete", "modify"];
 
 const HINTS = {
-  none: "Press T if it matches, or drag a box around what is wrong.",
+  none: "Press T if it matches, or click or drag on what is wrong.",
+  unmarked: "Click or drag on what is wrong, or mark its words.",
   pass: "It matches, so it has no boxes.",
   whole: "The whole image is wrong. Drag on it to box a part instead.",
   boxes: "The marked words are wrong. Drag on the image to show where.",
@@ -16,7 +17,8 @@ const HINTS = {
 /** The server gives every stored box its action, and picking a label sets one. */
 export const actionOf = (box) => box.action ?? "modify";
 
-function verdictName({ answer, boxes, claims }) {
+function verdictName({ value: { answer, boxes, claims }, awaitsMark }) {
+  if (awaitsMark) return "boxes";
   if (answer === null) return "none";
   if (answer) return "pass";
   return boxes.length || claims.some(fails) ? "boxes" : "whole";
@@ -93,7 +95,7 @@ export class Panel {
 
   draw() {
     const { sheet } = this.editor;
-    const verdict = verdictName(sheet.value);
+    const verdict = verdictName(sheet);
     for (const [name, element] of Object.entries(this.verdicts)) element.setAttribute("aria-pressed", name === verdict);
     this.#drawList(sheet, verdict);
     this.#drawLegend(sheet.labels);
@@ -117,13 +119,16 @@ export class Panel {
       };
       return h("li", attributes, h("b", null, `${index + 1} ${label || "unlabelled"}${star}`), h("span", null, note));
     };
-    fill(this.list, boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, HINTS[verdict]));
+    fill(
+      this.list,
+      boxes.length ? boxes.map(row) : h("p", { class: "rm-muted" }, HINTS[sheet.awaitsMark ? "unmarked" : verdict]),
+    );
     if (boxes.length > 3) this.list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
 
   /** The selected box's label and action. A label that the workspace lacks is offered too, for this box alone. */
   #drawChoices({ box, labels }) {
-    const wanted = [...new Set([...Object.keys(labels), box.label ?? ""])];
+    const wanted = [...new Set([...labels.keys(), box.label ?? ""])];
     const offered = [...this.label.options].map((option) => option.value);
     if (String(wanted) !== String(offered)) {
       const choices = wanted.map((label) => [label, label || "unlabelled"]);
@@ -134,7 +139,7 @@ export class Panel {
   }
 
   #drawLegend(labels) {
-    const json = JSON.stringify(labels);
+    const json = JSON.stringify([...labels]);
     if (json === this.#legendLabels) return;
     this.#legendLabels = json;
     const chip = (label, index) => {
@@ -142,6 +147,6 @@ export class Panel {
       const style = `--colour:${colourOf(label, labels)}`;
       return button([digit, label], null, () => this.editor.relabel(label), { style });
     };
-    fill(this.legend, Object.keys(labels).map(chip));
+    fill(this.legend, [...labels.keys()].map(chip));
   }
 }

@@ -37,6 +37,7 @@ export class Prompt {
   #letters = []; // code points
   #words = [];
   #wordlessClaims = []; // such as an item's own questions; each has a `place` past the prompt's end, for the keys
+  #isPointedAt = false; // more recently than the image
   #litSpan = null;
   #stretches = []; // each with its `element`
   #drawnFrom = null; // as JSON, so that dragging a box does not rebuild the text
@@ -49,7 +50,11 @@ export class Prompt {
     this.stage = stage;
     this.text = h("p", { onmousedown: (event) => this.#press(event), onmouseleave: () => stage.light(null) });
     this.wordless = h("ul", { class: "rm-wordless", "aria-label": "Claims with no words of the prompt" });
-    this.root = h("div", { class: "rm-prompt" });
+    const point = (isPointedAt) => () => {
+      this.#isPointedAt = isPointedAt;
+    };
+    this.root = h("div", { class: "rm-prompt", onpointermove: point(true), onpointerdown: point(true) });
+    stage.root.addEventListener("pointermove", point(false));
     stage.onhover = (index) => {
       this.#hoveredBox = index;
       this.#light();
@@ -64,6 +69,7 @@ export class Prompt {
     this.#hoveredBox = null;
     this.#cursor = null;
     this.#litSpan = null;
+    this.root.scrollTop = 0;
     fill(this.root, prompt && this.text, question && h("p", null, question), this.wordless);
   }
 
@@ -84,6 +90,17 @@ export class Prompt {
       this.#weakest = weakestOf(claims)?.span ?? null;
     }
     this.#light();
+  }
+
+  /** Scrolls a prompt that is too long to show. Arrows do so only after the pointer was last on it. */
+  scrollsWith(key) {
+    const { root } = this;
+    const page = 0.8 * root.clientHeight;
+    const line = this.#isPointedAt ? 24 : 0;
+    const pixels = { PageUp: -page, PageDown: page, ArrowUp: -line, ArrowDown: line }[key];
+    if (!pixels || root.scrollHeight <= root.clientHeight + 1) return false;
+    root.scrollTop += pixels;
+    return true;
   }
 
   /** Picks the next word or the one before, for `markPicked`. The first press picks the weakest claim's words. */

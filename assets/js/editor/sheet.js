@@ -2,6 +2,7 @@
 
 import { covers, fails, hasWrongClaim, overlaps, sameSpan, wrongWords } from "./spans.js";
 
+const MAX_BOXES = 200;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 /** A person's claim holds or does not, so a model's probability never reaches a save. */
@@ -44,12 +45,13 @@ export class Sheet {
   #past = [];
   #future = [];
   #gesture = null;
+  #unmarked = null; // the value that F left without a verdict
   #putAside = { boxes: [], claims: [] }; // what a pass cleared
 
-  /** `labels` maps each label to its usual action. `onchange` is given false if only the selection changed. */
+  /** `labels` pairs each label with its usual action. `onchange` is given false if only the selection changed. */
   constructor(value, { labels, predicted = [], onchange = () => {} }) {
     this.value = answerOf(value);
-    this.labels = labels;
+    this.labels = new Map(labels);
     this.predicted = predicted;
     this.onchange = onchange;
     this.initial = this.value;
@@ -60,8 +62,17 @@ export class Sheet {
     return this.value.boxes[this.selected] ?? null;
   }
 
+  get isFull() {
+    return this.value.boxes.length >= MAX_BOXES;
+  }
+
   get changed() {
     return !same(this.value, this.initial);
+  }
+
+  /** Whether it is said to have errors, and none is marked yet. */
+  get awaitsMark() {
+    return this.value === this.#unmarked;
   }
 
   get touched() {
@@ -119,9 +130,14 @@ export class Sheet {
     this.#setVerdict(true, { boxes: [], claims: claims.filter((claim) => !fails(claim)) });
   }
 
-  /** Brings back the boxes and the wrong words that a pass cleared. */
+  /** Brings back the boxes and the wrong words that a pass cleared. With none, the verdict waits for one. */
   fail() {
-    if (this.value.answer !== false) this.#setVerdict(false, structuredClone(this.#putAside));
+    const hasMarks = ({ boxes, claims }) => boxes.length > 0 || claims.some(fails);
+    if (hasMarks(this.value)) return;
+    if (hasMarks(this.#putAside)) return this.#setVerdict(false, structuredClone(this.#putAside));
+    this.#setVerdict(null, {}); // false with no marks would say that all of it is wrong
+    this.#unmarked = this.value;
+    this.onchange(false);
   }
 
   failWhole() {
@@ -136,9 +152,10 @@ export class Sheet {
   }
 
   add(bbox, label, gesture) {
+    if (this.isFull) return;
     this.edit((next) => {
       const span = soleUnboxedWords(next);
-      next.boxes.push({ bbox, label, action: this.labels[label], ...(span && { span }) });
+      next.boxes.push({ bbox, label, action: this.labels.get(label), ...(span && { span }) });
       this.selected = next.boxes.length - 1;
     }, gesture);
   }
@@ -212,7 +229,7 @@ export class Sheet {
     const fromModel = Boolean(box.origin) && box.origin !== "drawn";
     const isModelText = (field) => fromModel && this.predicted.some((other) => other[field] === box[field]);
     const kept = (field) => (isModelText(field) ? "" : box[field]);
-    this.update({ label, action: this.labels[label], note: kept("note"), fix: kept("fix") });
+    this.update({ label, action: this.labels.get(label), note: kept("note"), fix: kept("fix") });
   }
 
   remove() {

@@ -9,7 +9,7 @@ import { overlaps } from "./spans.js";
 const PADDING = 14; // screen pixels, so that a box at the image's edge can still be taken hold of
 const REACH = { mouse: 7, pen: 9, touch: 16 }; // how near an edge, in screen pixels, takes hold of it
 const SMALLEST_DRAG = 4;
-const MAX_BOXES = 200;
+const REFOCUS_MS = 150; // a press this soon after the window gets the focus is the one that gave it
 const MAX_ZOOM = 64;
 const RIGHT_OR_MIDDLE_BUTTON = 0b110; // of a pointer event's `buttons`
 // By the edges that a drag would pull: 0 is the left one, 1 the top, 2 the right and 3 the bottom.
@@ -35,6 +35,8 @@ export class Stage {
   drawNext = false; // the next drag draws, even inside a box
   panning = false; // Space is held
   onhover = () => {}; // is given the index of the box under the pointer, or null
+  onclick = () => {}; // is given a point of the image, whether it is on a box, and that box's position if it was selected
+  #focusedAt = -Infinity;
   #litWords = null; // the span of the prompt whose boxes stand out
   #size = [1, 1]; // of the image, in its own pixels
   #room = [1, 1]; // of the stage, in screen pixels
@@ -57,6 +59,9 @@ export class Stage {
     this.root.addEventListener("pointerleave", () => this.onhover(null));
     this.root.addEventListener("contextmenu", (event) => event.preventDefault());
     this.root.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    addEventListener("focus", () => {
+      this.#focusedAt = performance.now();
+    });
     new ResizeObserver(([{ contentRect }]) => {
       if (contentRect.width) this.#room = [contentRect.width, contentRect.height];
       this.draw();
@@ -65,6 +70,11 @@ export class Stage {
 
   get busy() {
     return this.#drag !== null;
+  }
+
+  /** The part of the image that is in view, as a box. */
+  get visiblePart() {
+    return boxFrom([...this.#inImage([0, 0]), ...this.#inImage(this.#room)], this.#size);
   }
 
   prefetch(item) {
@@ -210,6 +220,8 @@ export class Stage {
       from: this.#onStage(event),
       origin: this.#inImage(this.#onStage(event)),
       box: this.sheet?.value.boxes[intent.index]?.bbox,
+      wasSelected: this.sheet?.selected === intent.index,
+      gaveFocus: performance.now() - this.#focusedAt < REFOCUS_MS,
     };
     if (intent.kind !== "pan") this.sheet.select(intent.index ?? null);
   }
@@ -246,7 +258,7 @@ export class Stage {
     if (!drag.begun && distance(at, drag.from) < SMALLEST_DRAG) return; // a click's tremor must not change a box
     const bbox = this.#draggedBox(drag, this.#inImage(at));
     if (drag.kind === "draw" && !drag.begun) {
-      if (this.sheet.value.boxes.length >= MAX_BOXES) return;
+      if (this.sheet.isFull) return;
       this.hidden = false;
       this.sheet.add(bbox, this.nextLabel(), drag);
     } else {
@@ -262,6 +274,12 @@ export class Stage {
     return kind === "move" ? moved(box, dx, dy, this.#size) : resized(box, edges, dx, dy, this.#size);
   }
 
+  #click({ kind, origin, index, wasSelected, gaveFocus }) {
+    if (["pan", "pinch"].includes(kind) || gaveFocus) return;
+    const isOnImage = origin.every((value, axis) => value >= 0 && value <= this.#size[axis]);
+    if (isOnImage) this.onclick(origin, { onBox: index !== undefined, position: wasSelected ? index : null });
+  }
+
   #release(event) {
     this.#pointers.delete(event.pointerId);
     const drag = this.#drag;
@@ -270,6 +288,7 @@ export class Stage {
     const [x1, y1, x2, y2] = this.sheet?.box?.bbox ?? [];
     const isSliver = drag.kind === "draw" && Math.min(x2 - x1, y2 - y1) < 2; // a slip, or a drag beside the image
     if (drag.begun && (event.type === "pointercancel" || isSliver)) this.sheet.abandon(drag);
+    if (!drag.begun && event.type === "pointerup") this.#click(drag);
     if (drag.kind === "draw" && this.drawNext) {
       this.drawNext = false;
       this.sheet.select(this.sheet.selected); // only to have the Draw button redrawn

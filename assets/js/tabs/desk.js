@@ -34,9 +34,12 @@ class Desk {
     this.session = new Session(me, {
       changed: () => this.#update(),
       predicted: (card) => this.#predicted(card),
-      refused: (save, cause) => this.#reopen(save.item).then(() => toast(`Not saved. ${cause}`, true)),
+      overtaken: (card) => this.#overtaken(card),
+      refused: (save, cause) => this.#refused(save, cause),
+      onDisplay: () => this.card,
       watching: () => this.#isWatched(),
     });
+    this.editor.objects.upcoming = () => this.session.queue.filter((card) => card !== this.card).slice(0, 3);
     this.#layOut(listen(root, this.#bindings));
     whenShown(root, () => this.session.soon(0));
     this.session.soon(0);
@@ -67,6 +70,7 @@ class Desk {
       },
       { keys: ["L"], help: "List your recent items", run: () => this.#showHistory() },
       { keys: ["G"], help: "The guidelines", run: () => this.#showGuidelines() },
+      { keys: ["K", "U"], run: (key) => (this.#rival ? this.#choose(key === "U") : false) },
       ...this.editor.bindings,
     ];
   }
@@ -87,7 +91,12 @@ class Desk {
       editor.footer,
       button("Back", "B", () => this.#back()),
       button("Skip", "S", () => this.#skip()),
-      button("Save", "Enter", () => this.#submit(), { class: "rm-primary rm-grow" }),
+      button(
+        "Save",
+        "Enter",
+        editor.unlessDoubleClick(() => this.#submit()),
+        { class: "rm-primary rm-grow" },
+      ),
     );
     editor.root.hidden = true;
     fill(this.root, this.toolbar.root, editor.root, this.empty.root);
@@ -120,8 +129,47 @@ class Desk {
       prediction: card.prediction,
       pending,
     });
-    fill(this.editor.header, this.#earlierWorkNote(card, draft));
+    this.editor.locked = Boolean(this.#rival);
+    fill(this.editor.header, this.#rival ? this.#conflictNote() : this.#earlierWorkNote(card, draft));
   }
+
+  get #rival() {
+    return this.card && this.session.rivalOf(this.card);
+  }
+
+  #conflictNote() {
+    const last = this.card.revisions.at(-1);
+    const newer = last?.kind === "returned" ? `This was ${describeRevision(last)}` : "Newer work on this item is shown";
+    const text = `${newer}. Your edit from here (${describeRevision(this.#rival)}) was not saved.`;
+    const keep = button("Keep the newer", "K", () => this.#choose(false));
+    const use = button("Use mine", "U", () => this.#choose(true));
+    return h("div", { class: "rm-note rm-conflict", role: "alert" }, h("p", null, text), keep, use);
+  }
+
+  #choose(usesOwn) {
+    const rival = this.#rival;
+    if (!usesOwn) this.session.dropRival(this.card);
+    else this.session.keepDraft(this.card, { ...answerOf(rival), shown_run: rival.shown_run, seconds: rival.seconds });
+    this.#open(this.card);
+    this.session.soon(0);
+  }
+
+  #overtaken(card) {
+    if (card !== this.card) return;
+    this.#open(card);
+    if (!this.#rival) toast("This item was changed elsewhere, and now shows that work.");
+  }
+
+  /** The item comes back as the server has it, with the refused answer as a draft or a rival. */
+  #refused = reported(async (save, cause) => {
+    toast(`Not saved. ${cause}`, true);
+    const [fresh] = await call("desk/cards", { items: [save.item] });
+    if (!fresh) return;
+    const card = this.#trail.find(({ pk, image }) => pk === save.item && image) ?? fresh;
+    this.session.takeWork(card, fresh);
+    if (card === this.card) this.#open(card);
+    else this.#leaveRevisit(card);
+  });
 
   #earlierWorkNote(card, draft) {
     const last = card.revisions.at(-1);
@@ -138,7 +186,7 @@ class Desk {
     if (card !== this.card) return;
     const { editor } = this;
     const isEditing = editor.sheet.touched || editor.stage.busy || editor.root.contains(document.activeElement);
-    const hasEarlierWork = this.session.draftOf(card) || card.revisions.length > 0;
+    const hasEarlierWork = this.session.draftOf(card) || this.#rival || card.revisions.length > 0;
     if (isEditing || hasEarlierWork) {
       this.#shownRun ??= card.prediction.run;
       editor.setPrediction(card.prediction);
@@ -157,9 +205,8 @@ class Desk {
 
   #submit() {
     const { editor, card } = this;
-    if (!editor.ready || editor.stage.busy) return;
-    if (editor.sheet.value.answer === null)
-      return toast("Give a verdict first: T if it matches, a box if it does not, or W if all of it is wrong.", true);
+    if (this.#rival) return toast("Choose first: keep the newer work (K), or use yours (U).", true);
+    if (!editor.hasAnswer()) return;
     const unchanged = this.#revisit && card.revisions.at(-1)?.kind === "answer" && !this.session.draftOf(card);
     if (unchanged) this.#leaveRevisit();
     else this.#finish(card, { kind: "answer", ...this.#answer() });
@@ -167,6 +214,7 @@ class Desk {
 
   async #skip() {
     const { card } = this;
+    if (this.#rival) return this.#submit(); // which asks for the choice
     const comment = await ask("Why skip it? A reviewer will read this.", SKIP_REASONS);
     if (comment === null) return;
     this.#finish(card, { ...this.#answer(), ...answerOf(null), kind: "skip", comment });
@@ -181,7 +229,7 @@ class Desk {
   /** An unsaved correction comes up again next, so that it is not left behind as a draft. */
   #leaveRevisit(next = null) {
     const left = this.#revisit;
-    if (left && this.session.draftOf(left)) this.session.putFirst(left);
+    if (left && (this.session.draftOf(left) || this.session.rivalOf(left))) this.session.putFirst(left);
     this.#revisit = next;
     this.#update();
   }
@@ -197,9 +245,11 @@ class Desk {
     const card = this.#trail.find((earlier) => earlier.pk === pk) ?? { pk };
     if (!card.image) {
       const [loaded] = await call("desk/cards", { items: [pk] });
+      if (!loaded) return;
       Object.assign(card, loaded); // in place, so that the trail has it too
     }
     this.#leaveRevisit(card);
+    this.session.refresh();
   }
 
   #showHistory = reported(async () => {

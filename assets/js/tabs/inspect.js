@@ -42,7 +42,7 @@ class Inspect {
     const choose = (event) => this.#chooseScore(event);
     this.scores = h("div", { class: "rm-scores", onclick: choose, onkeydown: choose });
     this.overview = h("div", null, toolbar, h("div", { class: "rm-inspect" }, this.scores, this.#buildGallery()));
-    this.detail = new Detail(me.labels, {
+    this.detail = new Detail(me, {
       step: (by) => this.#step(by),
       leave: () => this.#leaveDetail(),
       corrected: () => {

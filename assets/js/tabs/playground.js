@@ -29,7 +29,7 @@ export function mount(root) {
     result.hidden = !job?.data;
     if (!job?.data) return;
     const { verdict } = job.data;
-    stage.sheet = new Sheet(verdict, { labels: {} });
+    stage.sheet = new Sheet(verdict, { labels: [] });
     stage.show(job.data);
     stage.draw();
     prompt.show(job.data);

@@ -1,8 +1,9 @@
 // The Review tab: everybody's answers on one image, disagreements first.
 
 import { Editor } from "../editor/editor.js";
+import { Reviewing } from "../editor/reviewing.js";
 import { describeRevision, showRevisions } from "../editor/verdicts.js";
-import { call, newId } from "../lib/api.js";
+import { call } from "../lib/api.js";
 import { ask, button, fill, h, joined, markRow, reported, searchBox, select, toast, whenShown } from "../lib/dom.js";
 import { listen } from "../lib/keys.js";
 
@@ -44,8 +45,9 @@ class Review {
   #wanted = null; // the item asked for last, so that a late reply about another is ignored
   #saving = false;
 
-  constructor(root) {
-    this.editor = new Editor("review-editor");
+  constructor(root, me) {
+    this.editor = new Editor("review-editor", () => this.reviewing.keep());
+    this.reviewing = new Reviewing("review", me.owner, this.editor);
     this.list = h("ul", { class: "rm-worklist" });
     this.count = h("span", { class: "rm-count" });
     this.gold = h("input", { type: "checkbox" });
@@ -68,7 +70,7 @@ class Review {
       },
       ...this.editor.bindings,
     ]);
-    const change = (changes) => this.#load({ page: 0, ...changes });
+    const change = (changes) => this.#turnTo({ page: 0, ...changes });
     const toolbar = h(
       "div",
       { class: "rm-toolbar" },
@@ -88,12 +90,17 @@ class Review {
       this.editor.footer,
       gold,
       button("Revisions", "V", () => showRevisions(this.#case.revisions, this.editor)),
-      button("Accept", "Enter", settle, { class: "rm-primary rm-grow" }),
+      button("Accept", "Enter", this.editor.unlessDoubleClick(settle), { class: "rm-primary rm-grow" }),
     );
     fill(root, toolbar, this.body, this.empty);
     whenShown(root, () => {
       if (!this.editor.sheet.changed) this.#load();
     });
+  }
+
+  #turnTo(changes) {
+    if (this.editor.item && this.editor.sheet.changed) toast("Your edit is kept, and comes back with its item.");
+    return this.#load(changes);
   }
 
   /** Loads the list, and opens the item at `position` in it. */
@@ -131,7 +138,7 @@ class Review {
         h("span", null, item.prompt || item.question),
       );
     };
-    const turn = (label, by) => button(label, null, () => this.#load({ page: page + by }));
+    const turn = (label, by) => button(label, null, () => this.#turnTo({ page: page + by }));
     const turns = h("div", { class: "rm-row" }, page > 0 && turn("Before", -1), more && turn("More", 1));
     fill(this.list, this.#items.map(row), turns);
   }
@@ -152,7 +159,10 @@ class Review {
     this.editor.open(found, this.#basis, { labels: found.labels, prediction: found.prediction, overlays });
     this.gold.checked = found.gold;
     const rows = people.map((revision, row) => this.#personRow(revision, row));
-    fill(this.editor.header, h("ul", { class: "rm-people" }, rows));
+    const reviewed =
+      review && h("li", null, h("span", null, h("b", null, review.annotator), ` ${describeRevision(review)}`));
+    fill(this.editor.header, this.reviewing.note, h("ul", { class: "rm-people" }, rows, reviewed));
+    this.reviewing.resume();
   });
 
   #personRow(revision, row) {
@@ -187,17 +197,14 @@ class Review {
 
   async #settle() {
     const { editor } = this;
-    if (!editor.ready || this.#saving) return;
-    if (editor.sheet.value.answer === null) return toast("Use somebody's answer (U), or give your own.", true);
+    if (this.#saving || !editor.hasAnswer("Use somebody's answer (U), or give your own.")) return;
     const position = this.#position;
-    const save = { ...editor.sheet.value, id: newId(), item: this.#case.pk, shown_run: this.#basis?.shown_run };
+    const { pk } = this.#case;
     this.#saving = true;
     try {
-      await call("review/settle", {
-        save,
-        blind: Boolean(this.#basis?.blind) && !editor.sheet.changed,
-        gold: this.gold.checked,
-      });
+      const blind = Boolean(this.#basis?.blind) && !editor.sheet.changed;
+      const isSaved = await this.reviewing.settle(this.#basis?.shown_run, { blind, gold: this.gold.checked });
+      if (!isSaved) return await this.#open(pk);
       const staysListed = ["reviewed", "gold"].includes(this.#query.scope);
       await this.#load({}, staysListed ? position + 1 : position);
     } finally {
@@ -206,13 +213,13 @@ class Review {
   }
 
   async #sendBack(annotator) {
-    const { pk } = this.#case;
+    const { pk, stamp } = this.#case;
     const comment = await ask(`What should ${annotator} change?`);
     if (comment === null) return;
-    await call("review/return", { item: pk, annotator, comment });
+    await call("review/return", { item: pk, annotator, comment, stamp });
     toast(`Sent back to ${annotator}.`);
     await this.#load({}, this.#position);
   }
 }
 
-export const mount = (root) => new Review(root);
+export const mount = async (root) => new Review(root, await call("me"));

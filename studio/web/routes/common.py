@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from redmark.models.verdict import Labels
+from redmark.models.verdict import LabelList
 from redmark.storage.accounts import Role
 from redmark.storage.image_store import ImageStore
 from redmark.studio.runtime.model_host import HostStatus
@@ -22,7 +22,7 @@ class Identity:
     demo: bool
     logged_in: bool
     owner: str  # keeps this person's unsent work apart from others' in the browser's storage
-    labels: Labels
+    labels: LabelList
     guidelines: str
 
 
@@ -35,8 +35,8 @@ def me(call: Call) -> Identity:
         role=visitor.role,
         demo=visitor.demo,
         logged_in=visitor.logged_in,
-        owner=f"{settings.id}:{visitor.name}",
-        labels=settings.labels,
+        owner=visitor.key,
+        labels=list(settings.labels.items()),
         guidelines=settings.guidelines,
     )
 

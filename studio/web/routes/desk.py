@@ -9,6 +9,7 @@ from redmark.models.verdict import Text
 from redmark.storage.accounts import Role
 from redmark.storage.annotating import desk, review
 from redmark.storage.annotating.desk import ItemKey
+from redmark.storage.annotating.stamps import Stamp
 from redmark.storage.records import Name
 from redmark.studio.web.access import Forbidden
 from redmark.studio.web.routes.routing import Call, Routes
@@ -74,6 +75,6 @@ def settle(call: Call, save: desk.Save, blind: bool = False, gold: bool | None =
 
 
 @routes.on("POST", "/review/return", Role.REVIEWER)
-def send_back(call: Call, item: ItemKey, annotator: Name, comment: Text) -> None:
+def send_back(call: Call, item: ItemKey, annotator: Name, comment: Text, stamp: Stamp | None = None) -> None:
     call.visitor.require_room()
-    review.send_back(call.visitor.workspace, call.visitor.name, item, annotator, comment)
+    review.send_back(call.visitor.workspace, call.visitor.name, item, annotator, comment, stamp)

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.storage.accounts import Role
+from redmark.storage.annotating.stamps import Stale
 from redmark.storage.database import DatabaseUnavailable
 from redmark.studio.web.access import Forbidden, Visitor
 from redmark.studio.web.state import Studio
@@ -55,6 +56,8 @@ def _json(content: Any, status: int = 200) -> Response:
 def _status_for(error: Exception) -> int:
     if isinstance(error, Forbidden):
         return 403
+    if isinstance(error, Stale):
+        return 409
     return 503 if isinstance(error, DatabaseUnavailable | OSError) else 400
 
 

@@ -1,27 +1,28 @@
-"""The Team tab: agreement and quality, the workspace's settings, and accounts."""
+"""The Team tab: agreement and quality, and the workspace's settings."""
 
+import html
+import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gradio as gr
 
-from redmark.models.errors import RedmarkError
 from redmark.models.verdict import DEFAULT_LABELS, implied_action
-from redmark.storage import accounts, runs
+from redmark.storage import runs
 from redmark.storage.accounts import Role
 from redmark.storage.annotating.team_report import team_report
+from redmark.storage.settings import Settings
 from redmark.studio.runtime.rendering import render
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
-from redmark.studio.web.tabs.parts import notify, on, report_view, table
+from redmark.studio.web.tabs.accounts import accounts_column, listed_accounts
+from redmark.studio.web.tabs.parts import notify, on, report_view
 
 _NEWEST = ""  # the dropdown's value for no run in particular
-_NO_ACCOUNTS = (
-    "There are no accounts, so only this machine can open the studio. Once you add one, everybody must log in."
-)
 
 
 class _SettingsForm(NamedTuple):
-    """The form's components, or a value for each, in the order that `save` takes them."""
+    """The form's components, or a value for each."""
 
     labels: Any
     guidelines: Any
@@ -36,80 +37,62 @@ def report(visitor: Visitor) -> str:
     return render("team.html", report=team_report(visitor.workspace))
 
 
-def _users(visitor: Visitor) -> str:
-    rows = [user._asdict() for user in accounts.list_users(visitor.workspace)]
-    return table(rows, notes=[] if rows else [_NO_ACCOUNTS])
-
-
-def load(visitor: Visitor) -> list[Any]:
-    """The admins' row, the settings and the accounts. A reviewer gets them hidden and empty."""
-    if not visitor.role.includes(Role.ADMIN):
-        untouched_form = [gr.skip() for _ in _SettingsForm._fields]
-        return [gr.Row(visible=False), *untouched_form, gr.skip()]
-    settings = visitor.workspace.settings()
-    choices = [
-        ("The newest prediction", _NEWEST),
-        *((run.name, run.name) for run in runs.list_runs(visitor.workspace)),
-    ]
-    form = _SettingsForm(
+def _as_form(settings: Settings) -> _SettingsForm:
+    return _SettingsForm(
         labels="\n".join(f"{name}: {action}" for name, action in settings.labels.items()),
         guidelines=settings.guidelines,
         overlap=settings.overlap,
         blind_share=settings.blind_share,
         gold_share=settings.gold_share,
         lease_minutes=settings.lease_minutes,
-        shown_run=gr.Dropdown(choices=choices, value=settings.shown_run or _NEWEST),
+        shown_run=settings.shown_run or _NEWEST,
     )
-    return [gr.Row(visible=True), *form, _users(visitor)]
 
 
-def save(
-    visitor: Visitor,
-    labels: str,
-    guidelines: str,
-    overlap: int,
-    blind: float,
-    gold: float,
-    minutes: float,
-    shown_run: str,
-) -> Any:
-    lines = [line.partition(":") for line in labels.splitlines() if line.strip()]
-    actions = {
-        name.strip(): action.strip().lower() or implied_action(name.strip(), DEFAULT_LABELS)
-        for name, _, action in lines
-    }
-    visitor.workspace.configure(
-        labels=actions,
-        guidelines=guidelines,
-        overlap=overlap,
-        blind_share=blind,
-        gold_share=gold,
-        lease_minutes=minutes,
-        shown_run=shown_run or None,
-    )
+def _edits(loaded: str, values: Sequence[Any]) -> dict[str, Any]:
+    """The fields that differ from what the form was loaded with, which `loaded` has as JSON."""
+    before = json.loads(loaded or "{}")
+    typed = _SettingsForm(*values)._asdict()
+    return {name: typed[name] for name in before if (typed[name] or None) != (before[name] or None)}
+
+
+def load(visitor: Visitor, loaded: str, *values: Any) -> list[Any]:
+    """The admins' row, the settings and the accounts. An unsaved edit stays. A reviewer gets them hidden and empty."""
+    if not visitor.role.includes(Role.ADMIN):
+        untouched_form = [gr.skip() for _ in _SettingsForm._fields]
+        return [gr.Row(visible=False), gr.skip(), *untouched_form, gr.skip()]
+    edits = _edits(loaded, values)
+    stored = _as_form(visitor.workspace.settings())
+    basis = stored._asdict() | {name: json.loads(loaded)[name] for name in edits}
+    form = stored._replace(**edits)
+    choices = [("The newest prediction", _NEWEST), *((run.name, run.name) for run in runs.list_runs(visitor.workspace))]
+    form = form._replace(shown_run=gr.Dropdown(choices=choices, value=form.shown_run))
+    return [gr.Row(visible=True), json.dumps(basis), *form, listed_accounts(visitor)]
+
+
+def save(visitor: Visitor, loaded: str, *values: Any) -> list[Any]:
+    """Only what was edited is saved. Returns the form's new basis, and the form."""
+    edits = _edits(loaded, values)
+    stored = _as_form(visitor.workspace.settings())._asdict()
+    contested = [name for name in edits if stored[name] not in (json.loads(loaded)[name], edits[name])]
+    if contested:
+        theirs = "; ".join(f'{name.replace("_", " ")} is now "{str(stored[name])[:500]}"' for name in contested)
+        gr.Warning(html.escape(f"Not saved, since somebody was first: {theirs}. Save again to replace that."), 60)
+        return [json.dumps(stored), *_SettingsForm(**stored | edits)]
+    if "labels" in edits:
+        lines = [line.partition(":") for line in edits["labels"].splitlines() if line.strip()]
+        edits["labels"] = {
+            name.strip(): action.strip().lower() or implied_action(name.strip(), DEFAULT_LABELS)
+            for name, _, action in lines
+        }
+    if "shown_run" in edits:
+        edits["shown_run"] = edits["shown_run"] or None
+    saved = _as_form(visitor.workspace.configure(**edits))
     notify("Saved. Open desks pick it up with their next item.")
-    return gr.skip()
+    return [json.dumps(saved._asdict()), *saved]
 
 
-def set_account(visitor: Visitor, name: str, password: str, role: str) -> tuple[str, str]:
-    """Returns the accounts, and an empty text for the password box."""
-    name = name.strip()
-    existing = {user.name for user in accounts.list_users(visitor.workspace)}
-    if not existing and role != Role.ADMIN:
-        raise RedmarkError("The first account must be an admin, or nobody could come back here.")
-    if name in existing:
-        accounts.change_user(visitor.workspace, name, password=password or None, role=Role(role))
-    else:
-        accounts.add_user(visitor.workspace, name, password, Role(role))
-    return _users(visitor), ""
-
-
-def remove_account(visitor: Visitor, name: str) -> str:
-    accounts.remove_user(visitor.workspace, name.strip())
-    return _users(visitor)
-
-
-def _settings_column(view: Any) -> _SettingsForm:
+def _settings_column(loaded: Any) -> _SettingsForm:
     gr.Markdown("### Settings")
     with gr.Row():
         labels = gr.Textbox(
@@ -133,32 +116,17 @@ def _settings_column(view: Any) -> _SettingsForm:
     save_button = gr.Button("Save settings", variant="primary")
 
     form = _SettingsForm(labels, guidelines, overlap, blind, gold, minutes, shown_run)
-    on(save_button.click, Role.ADMIN, save, form, [view], show_progress="minimal")
+    on(save_button.click, Role.ADMIN, save, [loaded, *form], [loaded, *form], show_progress="minimal")
     return form
-
-
-def _accounts_column() -> Any:
-    """Returns the view that lists the accounts."""
-    gr.Markdown("### Accounts")
-    users = report_view()
-    name = gr.Textbox(label="Name")
-    password = gr.Textbox(label="Password", type="password", info="Leave it empty to change only a role.")
-    role = gr.Radio([role.value for role in Role], value=Role.ANNOTATOR.value, label="Role")
-    with gr.Row():
-        set_button = gr.Button("Add or change", variant="primary", min_width=120)
-        remove_button = gr.Button("Remove", min_width=120)
-
-    on(set_button.click, Role.ADMIN, set_account, [name, password, role], [users, password], in_demo=False)
-    on(remove_button.click, Role.ADMIN, remove_account, [name], [users], in_demo=False)
-    return users
 
 
 def build(studio: Studio, tab: Any) -> None:
     view = report_view()
+    loaded = gr.Textbox(visible="hidden")
     with gr.Row(visible=False) as for_admins:
         with gr.Column(scale=2):
-            form = _settings_column(view)
+            form = _settings_column(loaded)
         with gr.Column(visible=not studio.access.demo):
-            users = _accounts_column()
+            users = accounts_column()
     on(tab.select, Role.REVIEWER, report, outputs=[view], show_progress="minimal")
-    on(tab.select, Role.REVIEWER, load, outputs=[for_admins, *form, users])
+    on(tab.select, Role.REVIEWER, load, [loaded, *form], [for_admins, loaded, *form, users])

@@ -1,7 +1,7 @@
 // Saves and drafts on their way to the server. It decides what to send and what a reply settles, never when to send.
 
 import { newId } from "../../lib/api.js";
-import { Shelf } from "./shelf.js";
+import { Shelf } from "../../lib/shelf.js";
 
 const PER_REQUEST = 20; // saves, and as many drafts
 
@@ -13,6 +13,8 @@ export class Outbox {
   constructor(owner) {
     this.#saves = new Shelf(`${owner}:save`);
     this.#drafts = new Shelf(`${owner}:draft`);
+    // An earlier page may have closed before it could send them. The server tells by the stamp which are out of date.
+    for (const item of this.draftedItems) if (this.draftOf(item).stamp) this.#unsentDrafts.add(item);
   }
 
   /** How many saves the server has not confirmed. */
@@ -37,6 +39,16 @@ export class Outbox {
     return this.#drafts.get(item);
   }
 
+  /** Of all this browser's work on the item that the server may not have yet. */
+  stampsOf(item) {
+    return [this.draftOf(item), ...this.#saves.values.filter((save) => save.item === item)].map((one) => one?.stamp);
+  }
+
+  dropDraft(item) {
+    this.#drafts.delete(item);
+    this.#unsentDrafts.delete(item);
+  }
+
   addDraft(item, draft) {
     this.#drafts.set(item, draft);
     this.#unsentDrafts.add(item);
@@ -48,8 +60,7 @@ export class Outbox {
     const newest = this.#oldestFirst().at(-1)?.at ?? 0;
     const save = { ...answer, id: newId(), item, at: Math.max(Date.now(), newest + 1) };
     this.#saves.set(save.id, save);
-    this.#drafts.delete(item);
-    this.#unsentDrafts.delete(item);
+    this.dropDraft(item);
     return save;
   }
 
@@ -84,7 +95,7 @@ export class Outbox {
     return { refused, unanswered };
   }
 
-  /** The draft stays in this browser: the server could refuse it too, and with it the whole request. */
+  /** The draft stays in this browser, since the server would refuse it too. */
   #turnIntoDraft(save) {
     const savedAgain = this.#saves.values.some((other) => other.item === save.item && other.at > save.at);
     const editedAgain = Boolean(this.#drafts.get(save.item));

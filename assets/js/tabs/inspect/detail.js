@@ -1,8 +1,9 @@
 // One scored item in full, where its annotation can be corrected.
 
 import { Editor } from "../../editor/editor.js";
+import { Reviewing } from "../../editor/reviewing.js";
 import { describeVerdict, showReasoning } from "../../editor/verdicts.js";
-import { call, goTo, newId } from "../../lib/api.js";
+import { call, goTo } from "../../lib/api.js";
 import { ask, button, fill, h, reported, toast } from "../../lib/dom.js";
 import { listen } from "../../lib/keys.js";
 import { OUTCOMES } from "./gallery.js";
@@ -31,12 +32,14 @@ export class Detail {
   tile = null;
 
   /** `gallery` has `step(by)`, `leave()` and `corrected()`. */
-  constructor(labels, gallery) {
-    this.labels = labels;
+  constructor(me, gallery) {
+    this.labels = me.labels;
     this.gallery = gallery;
     this.editor = new Editor("inspect-editor", () => {
       this.save.disabled = !this.editor.sheet.changed;
+      this.reviewing.keep();
     });
+    this.reviewing = new Reviewing("inspect", me.owner, this.editor);
     this.title = h("b", { class: "rm-grow" });
     this.save = button("Save correction", "Enter", () => this.#save(), { class: "rm-primary rm-grow" });
     const step = (by) => this.editor.mayLeave() && gallery.step(by);
@@ -85,22 +88,25 @@ export class Detail {
     this.editor.sheet.select(null);
     this.save.disabled = true;
     fill(this.title, `${tile.id}: ${OUTCOMES[prediction.outcome]}`);
-    fill(this.editor.header, other && otherRunNote(other), h("p", { class: "rm-muted" }, describeItem(tile)));
+    const about = h("p", { class: "rm-muted" }, describeItem(tile));
+    fill(this.editor.header, this.reviewing.note, other && otherRunNote(other), about);
+    this.reviewing.resume();
   }
 
   #save = reported(async () => {
     const { tile } = this;
     const { sheet } = this.editor;
-    if (!sheet.changed) return;
-    if (sheet.value.answer === null) return toast("Give a verdict or draw a box first.", true);
+    if (!sheet.changed || !this.editor.hasAnswer("Give a verdict or draw a box first.")) return;
+    const answer = sheet.value;
     // It was made with this run's prediction in view, and the scores say so.
-    await call("review/settle", {
-      save: { ...sheet.value, id: newId(), item: tile.pk, shown_run: tile.predictions[0].run },
-    });
-    tile.truth = { ...tile.truth, ...sheet.value };
-    sheet.initial = tile.truth;
-    this.show(tile);
-    toast("Saved as the reviewed truth.");
+    if (await this.reviewing.settle(tile.predictions[0].run)) {
+      tile.truth = { ...tile.truth, ...answer };
+      toast("Saved as the reviewed truth.");
+    } else {
+      const { truth, stamp } = await call(`review/${tile.pk}`);
+      Object.assign(tile, { truth, stamp });
+    }
+    if (this.tile === tile) this.show(tile);
     this.gallery.corrected();
   });
 
