@@ -99,11 +99,11 @@ def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool 
     desk = queue.Desk(annotator, request.desk)
     among = None
     start = None
+    if not (request.closing or request.view.finished):
+        start = head_starts.position_for(workspace, annotator, request.view.order)
     if queue.is_filtered(request.view) and not request.closing:
         with workspace.read() as connection:
-            among = queue.shortlist(connection, annotator, request.view, read_settings(connection))
-    elif not (request.closing or request.view.finished):
-        start = head_starts.position_for(workspace, annotator, request.view.order)
+            among = queue.shortlist(connection, annotator, request.view, read_settings(connection), start)
 
     with workspace.write() as connection:
         settings = read_settings(connection)

@@ -163,9 +163,13 @@ def is_filtered(view: View) -> bool:
     return view.predicted != "any" or bool(view.search.strip())
 
 
-def shortlist(connection: Connection, annotator: str, view: View, settings: Settings) -> list[int]:
+def shortlist(
+    connection: Connection, annotator: str, view: View, settings: Settings, start: Position | None
+) -> list[int]:
     """The next items that pass a filter. A rare match means a long scan, so call this outside the write lock."""
-    query = _next_items(view.order, _pool_of(view), among_pks=False).where(matching(view.search))
+    query = _next_items(view.order, _pool_of(view), among_pks=False, from_position=bool(start)).where(
+        matching(view.search)
+    )
     if view.predicted != "any":
         shown = exists().where(predictions.c.item_pk == items.c.pk, predictions.c.run_pk == items.c.shown_run_pk)
         answered = {
@@ -177,6 +181,7 @@ def shortlist(connection: Connection, annotator: str, view: View, settings: Sett
         is_not_blind = items.c.shuffle % BLIND_DRAWS >= settings.blind_share * BLIND_DRAWS
         query = query.where(answered[view.predicted], is_not_blind)
     values = {"me": annotator, "now": time.time(), "overlap": settings.overlap, "count": _SHORTLIST}
+    values |= _position_values(start)
     return list(connection.scalars(query, values))
 
 

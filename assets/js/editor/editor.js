@@ -88,7 +88,6 @@ export class Editor {
   /** `overlays` are other people's boxes. `pending` is the text to show while there is no prediction. */
   open(item, value, { labels, prediction = null, overlays = [], pending = "" }) {
     if (this.root.contains(document.activeElement)) document.activeElement.blur();
-    if (item.pk !== this.item?.pk) this.stage.fit(); // though the picture may be the same
     this.item = item;
     this.#openedAt = performance.now();
     this.sheet = new Sheet(value, { labels, onchange: (edited) => this.#changed(edited) });
@@ -172,6 +171,7 @@ export class Editor {
   }
 
   set locked(locked) {
+    if (locked === this.stage.readOnly) return;
     this.stage.readOnly = locked;
     this.panel.root.disabled = locked;
     this.stage.draw();

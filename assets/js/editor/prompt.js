@@ -37,6 +37,7 @@ export class Prompt {
   #letters = []; // code points
   #words = [];
   #wordlessClaims = []; // such as an item's own questions; each has a `place` past the prompt's end, for the keys
+  #isScrolled = false;
   #isPointedAt = false; // more recently than the image
   #litSpan = null;
   #stretches = []; // each with its `element`
@@ -53,7 +54,10 @@ export class Prompt {
     const point = (isPointedAt) => () => {
       this.#isPointedAt = isPointedAt;
     };
-    this.root = h("div", { class: "rm-prompt", onpointermove: point(true), onpointerdown: point(true) });
+    const onscroll = () => {
+      this.#isScrolled = this.root.scrollTop > 0;
+    };
+    this.root = h("div", { class: "rm-prompt", onscroll, onpointermove: point(true), onpointerdown: point(true) });
     stage.root.addEventListener("pointermove", point(false));
     stage.onhover = (index) => {
       this.#hoveredBox = index;
@@ -69,7 +73,7 @@ export class Prompt {
     this.#hoveredBox = null;
     this.#cursor = null;
     this.#litSpan = null;
-    this.root.scrollTop = 0;
+    if (this.#isScrolled) this.root.scrollTop = 0; // which forces a layout
     fill(this.root, prompt && this.text, question && h("p", null, question), this.wordless);
   }
 
@@ -100,6 +104,7 @@ export class Prompt {
     const pixels = { PageUp: -page, PageDown: page, ArrowUp: -line, ArrowDown: line }[key];
     if (!pixels || root.scrollHeight <= root.clientHeight + 1) return false;
     root.scrollTop += pixels;
+    this.#isScrolled = true; // the event may come after the next key
     return true;
   }
 
@@ -171,7 +176,8 @@ export class Prompt {
     const { sheet, readOnly } = this.stage;
     const box = sheet?.value.boxes[this.#hoveredBox] ?? (readOnly ? null : sheet?.box);
     for (const { span, element } of this.#stretches) element.classList.toggle("rm-lit", overlaps(box?.span, span));
-    if (!sameSpan(box?.span, this.#litSpan)) this.#scrollTo(this.text.querySelector(".rm-lit"));
+    if (box?.span && !sameSpan(box.span, this.#litSpan))
+      requestAnimationFrame(() => this.#scrollTo(this.text.querySelector(".rm-lit")));
     this.#litSpan = box?.span;
     for (const word of this.root.querySelectorAll("[data-word]")) {
       word.classList.toggle("rm-picked", overlaps(this.#cursor, JSON.parse(word.dataset.word)));

@@ -44,6 +44,7 @@ export class Stage {
   #pointers = new Map(); // where each pressed pointer was last
   #drag = null;
   #image = null;
+  #pk = null; // two items may share a picture, and not a zoom
 
   /** `nextLabel` gives the label for a new box. */
   constructor(name, nextLabel = () => "") {
@@ -83,7 +84,8 @@ export class Stage {
 
   /** Calls `onshown` once the picture is in the page: at once, if it was prefetched. */
   show(item, onshown = () => {}) {
-    if (item.image !== this.#image) this.#view = { zoom: 1, x: 0, y: 0 };
+    if (item.image !== this.#image || item.pk !== this.#pk) this.#view = { zoom: 1, x: 0, y: 0 };
+    this.#pk = item.pk;
     this.#image = item.image;
     this.#size = [item.width, item.height];
     this.#drag = null;
