@@ -60,7 +60,7 @@ class ReviewCase(ItemView):
     prediction: Prediction | None
     revisions: list[Revision]
     labels: LabelList
-    stamp: stamps.Stamp  # of its latest review
+    stamp: stamps.Stamp
 
 
 def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0) -> Worklist:
@@ -96,7 +96,7 @@ def case(workspace: Workspace, pk: int) -> ReviewCase:
             prediction=shown_predictions(connection, [pk], labels).get(pk),
             revisions=read_revisions(connection, [pk], labels)[pk],
             labels=list(labels.items()),
-            stamp=stamps.read(connection, stamps.REVIEW, [pk]).get(pk, {}),
+            stamp=stamps.for_reviewers(connection, [pk])[pk],
         )
 
 
@@ -106,18 +106,16 @@ def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = Fal
     with workspace.write() as connection:
         if annotations.is_saved(connection, save.id):
             return
-        ledger = _current_ledger(connection, save.item, save.stamp)
+        _require_current(connection, save.item, save.stamp)
         if gold is not None:
             connection.execute(update(items).where(items.c.pk == save.item).values(gold=gold))
         annotations.append(connection, read_item(connection, save.item), review, read_settings(connection), save.id)
-        ledger.record(save.item, save.stamp)
+        stamps.Ledger(connection, stamps.REVIEW, [save.item]).record(save.item, save.stamp)
 
 
-def _current_ledger(connection: Connection, pk: int, stamp: stamps.Stamp | None) -> stamps.Ledger:
-    ledger = stamps.Ledger(connection, stamps.REVIEW, [pk])
-    if not ledger.is_current(pk, stamp):
-        raise stamps.Stale("This item has been reviewed since you opened it.")
-    return ledger
+def _require_current(connection: Connection, pk: int, stamp: stamps.Stamp | None) -> None:
+    if stamp is not None and not stamps.covers(stamp, stamps.for_reviewers(connection, [pk])[pk]):
+        raise stamps.Stale("This item has been reviewed or answered since you opened it.")
 
 
 def send_back(
@@ -128,7 +126,7 @@ def send_back(
         raise RedmarkError("Say what should change before you send it back.")
     with workspace.write() as connection:
         item = read_item(connection, pk)
-        _current_ledger(connection, pk, stamp)
+        _require_current(connection, pk, stamp)
         if not any(
             row.annotator == annotator and row.kind != "review" for row in annotation_rows(connection, [pk])[pk]
         ):

@@ -9,10 +9,10 @@ from typing import Annotated
 from uuid import uuid4
 
 from pydantic import Field
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from redmark.models.errors import RedmarkError
-from redmark.storage.tables import stamps
+from redmark.storage.tables import annotations, stamps
 
 PageId = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]  # an id that the page made up
 Stamp = Annotated[dict[PageId, Annotated[int, Field(ge=0, lt=2**53)]], Field(max_length=1000)]
@@ -33,6 +33,15 @@ class Stale(RedmarkError):
 def read(connection: Connection, line: str, pks: Sequence[int]) -> dict[int, Stamp]:
     """An item that nobody has worked on is left out."""
     return dict(connection.execute(_READ, {"of": line, "pks": pks}).all())
+
+
+def for_reviewers(connection: Connection, pks: Sequence[int]) -> dict[int, Stamp]:
+    """A review is also based on the annotators' revisions, whose number stands in it as one more page's."""
+    revision = annotations.c
+    counting = select(revision.item_pk, func.count()).where(revision.item_pk.in_(pks), revision.kind != "review")
+    counts = dict(connection.execute(counting.group_by(revision.item_pk)).all())
+    reviews = read(connection, REVIEW, pks)
+    return {pk: reviews.get(pk, {}) | {"annotators": counts.get(pk, 0)} for pk in pks}
 
 
 def covers(newer: Stamp, older: Stamp) -> bool:

@@ -56,7 +56,7 @@ class Tile(ItemView):
     meta: dict[str, Any]
     tags: list[str]
     truth: Truth
-    stamp: stamps.Stamp  # of its latest review
+    stamp: stamps.Stamp  # for a correction
     predictions: list[ScoredPrediction | None]  # the run's, then that of the run it is compared against
 
 
@@ -152,7 +152,7 @@ def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> 
     scored = connection.execute(select(scores).where(scores.c.run_pk.in_(run_pks), scores.c.item_pk.in_(pks)))
     outcomes = {(row.item_pk, row.run_pk): row.outcome for row in scored}
 
-    reviewed = stamps.read(connection, stamps.REVIEW, pks)
+    reviewed = stamps.for_reviewers(connection, pks)
 
     def judged(pk: int, run: str, truth: Truth) -> ScoredPrediction | None:
         if (row := predicted.get((pk, run))) is None:
@@ -163,7 +163,7 @@ def _tiles(connection: Connection, pks: Sequence[int], run_names: list[str]) -> 
     def tile(item: StoredItem) -> Tile:
         truth = Truth.model_validate(item.stored_truth).with_actions(labels)
         predictions = [judged(item.pk, run, truth) for run in run_names]
-        about = {"meta": item.meta, "tags": item.tags, "stamp": reviewed.get(item.pk, {})}
+        about = {"meta": item.meta, "tags": item.tags, "stamp": reviewed[item.pk]}
         return Tile(**dict(view_of(item)) | about, truth=truth, predictions=predictions)
 
     return [tile(item) for item in read_items(connection, pks)]

@@ -44,6 +44,13 @@ def test_a_double_click_saves_one_item_and_fast_keys_save_many(desk, workspace):
     tab.shows("i3")
 
 
+def test_a_second_enter_after_a_dialog_answers_nothing(desk, workspace):
+    tab = desk([PASSING] * 3)
+    tab.press("s", "Enter", "Enter")
+    tab.saved()
+    tab.shows("i1")
+
+
 def test_words_typed_after_n_are_never_keys(desk, workspace):
     tab = desk([PASSING, FAILING])
     tab.keyboard.type("ntwo\n\n")
@@ -140,3 +147,6 @@ def test_real_models_box_an_object_by_a_click_a_snap_or_a_key(desk, workspace):
     with tab.expect_response("**/objects/find"):
         tab.press("Shift+S")
     servers.wait_for(lambda: iou(Box(*tab.boxes()[0]), Box(170, 17, 411, 307)) > 0.8)  # the cup
+
+    tab.press("]", "2", "Enter")  # faster than the box comes
+    assert [region.label for region in truth(workspace).boxes] == ["artifact", "extra"]

@@ -59,6 +59,21 @@ def test_an_edit_that_missed_newer_work_waits_for_a_choice(workspace, serve, vis
     assert answers(workspace)[-1] == last
 
 
+def test_a_conflict_never_takes_the_desk_from_somebody_who_is_typing(workspace, serve, visit):
+    fill(workspace, [FAILING] * 2)
+    tab = visit(serve().url).shows("i0")
+    tab.route("**/desk/*", lambda route: route.abort())
+    tab.press("w", "Enter")
+    tab.shows("i1").press("e")
+    elsewhere = Annotator(workspace, "local")
+    elsewhere.sync(saves=[{"id": "other", "item": 1, "answer": True}], drafts={2: {"answer": True}}, closing=True)
+    tab.unroute("**/desk/*")
+    tab.says("comes back next")
+    tab.keyboard.type("the duck, two wings", delay=150)
+    expect(tab.shows("i1").locator("#editor textarea")).to_have_value("the duck, two wings")
+    assert answers(workspace) == [("answer", True, 0)]
+
+
 def test_a_second_reviewer_sees_the_firsts_review_and_a_retry_lands_once(workspace, serve, visit):
     fill(workspace, [DISPUTED])
     url = serve().url + "/#review"
@@ -69,10 +84,9 @@ def test_a_second_reviewer_sees_the_firsts_review_and_a_retry_lands_once(workspa
     first.press("Enter")
     first.says("Nothing to review")
     second.press("w", "Enter")
-    second.says("It was reviewed meanwhile")
+    second.says("It was reviewed or answered meanwhile")
     assert answers(workspace)[2:] == [("review", True, 0)]
-    second.button("Use mine").click()
-    second.press("Enter")
+    second.press("Enter", "u", "Enter")
     second.says("Nothing to review")
     assert answers(workspace)[2:] == [("review", True, 0), ("review", False, 0)]
 

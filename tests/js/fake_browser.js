@@ -118,6 +118,7 @@ export class FakeBrowser {
         refused: (save) => this.refusals.push(save),
         overtaken: (card) => this.overtaken.push(card),
         onDisplay: () => this.session.queue[0],
+        isBusy: () => false,
         watching: () => this.watching,
       },
     );

@@ -308,14 +308,19 @@ def test_stale_work_is_refused_and_newer_work_stays(ws):
 
 def test_a_review_lands_once_and_never_over_one_that_it_has_not_seen(ws):
     fill(ws, [{"annotations": [said(True)]}])
-    first = desk.Save(id="one", item=1, answer=True, stamp={"p": 1})
+    seen = review.case(ws, 1).stamp
+    first = desk.Save(id="one", item=1, answer=True, stamp=seen | {"p": 1})
     for _ in range(2):
         review.settle(ws, "ada", first)
     with pytest.raises(Stale):
-        review.settle(ws, "bob", desk.Save(id="two", item=1, answer=False, stamp={"q": 1}), gold=True)
+        review.settle(ws, "bob", desk.Save(id="two", item=1, answer=False, stamp=seen | {"q": 1}), gold=True)
     with pytest.raises(Stale):
-        review.send_back(ws, "bob", 1, "ann", "why?", {})
+        review.send_back(ws, "bob", 1, "ann", "why?", seen)
     assert (ws.status().annotations, items(ws)["i0"].gold) == (2, False)
+    seen = review.case(ws, 1).stamp
+    Annotator(ws, "cy", finished=True).answer(False)
+    with pytest.raises(Stale):
+        review.settle(ws, "bob", desk.Save(id="three", item=1, answer=True, stamp=seen | {"q": 2}))
 
 
 def test_going_back_and_skipping_withdraws_the_answer(ws):

@@ -12,6 +12,7 @@ import { describeVerdict, showReasoning, verdictClass } from "./verdicts.js";
 
 const LABEL_KEYS = [..."1234567890"];
 const DOUBLE_CLICK_MS = 600;
+const QUICKEST_CLICK_MS = 300; // nobody judges an item and clicks in less
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const arrowsWith = (...held) => held.flatMap((prefix) => Object.keys(ARROWS).map((arrow) => prefix + arrow));
 
@@ -117,7 +118,14 @@ export class Editor {
 
   /** For a button that saves: the second half of a double click must not answer for the next item. */
   unlessDoubleClick(run) {
-    return (event) => (event.detail > 1 && performance.now() - this.#openedAt < DOUBLE_CLICK_MS ? null : run());
+    let clickedAt = -Infinity;
+    return ({ detail: clicks, timeStamp }) => {
+      const isQuick = clicks > 0 && timeStamp - clickedAt < QUICKEST_CLICK_MS; // a pen or a finger may not count them
+      const isSecond = clicks > 1 && timeStamp - this.#openedAt < DOUBLE_CLICK_MS;
+      if (isQuick || isSecond) return;
+      clickedAt = timeStamp;
+      run();
+    };
   }
 
   addBox(bbox, gesture = null) {

@@ -2,6 +2,7 @@
 
 import { call } from "../lib/api.js";
 import { toast } from "../lib/dom.js";
+import { holdKeysFor } from "../lib/keys.js";
 import { Shelf } from "../lib/shelf.js";
 
 const LINGER_MS = 1000; // somebody who only accepts is gone by then, and costs no encoding
@@ -43,12 +44,13 @@ export class Objects {
     else this.#make("cycle", {}, "The detector sees no objects. Shift+D makes a box to move by hand.");
   }
 
-  async snap() {
+  snap() {
     const { sheet } = this.editor;
     if (!sheet.box) return toast("Select a box first.");
     const { selected } = sheet;
-    const boxes = await this.#find({ box: sheet.box.bbox }, "Nothing stands out in that box.");
-    if (boxes && sheet.selected === selected) sheet.place(boxes[0], null);
+    this.#request({ box: sheet.box.bbox }, "Nothing stands out in that box.", ([tight]) => {
+      if (sheet.selected === selected) sheet.place(tight, null);
+    });
   }
 
   /** Whether the selected box is still as this way of choosing left it. */
@@ -66,17 +68,25 @@ export class Objects {
     choice.sheet.place(choice.boxes[choice.index], choice);
   }
 
-  async #make(by, question, ifNone) {
-    const boxes = await this.#find(question, ifNone);
-    if (!boxes) return;
+  #make(by, question, ifNone) {
     const { sheet } = this.editor;
-    this.#choice = { sheet, boxes, index: 0, by, position: sheet.value.boxes.length };
-    this.editor.addBox(boxes[0], this.#choice);
+    this.#request(question, ifNone, (boxes) => {
+      this.#choice = { sheet, boxes, index: 0, by, position: sheet.value.boxes.length };
+      this.editor.addBox(boxes[0], this.#choice);
+    });
+  }
+
+  #request(question, ifNone, use) {
+    if (this.busy) return;
+    const arrival = this.#find(question, ifNone).then((boxes) => {
+      if (boxes) use(boxes);
+      return Boolean(boxes);
+    });
+    holdKeysFor(arrival);
   }
 
   /** Null where there is nothing to use, or the person has gone on meanwhile. */
   async #find(question, ifNone) {
-    if (this.busy) return null;
     const { item, sheet, stage } = this.editor;
     const before = sheet.value;
     preferences.set("used", true);

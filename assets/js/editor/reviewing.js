@@ -1,7 +1,7 @@
 // A reviewer's edit of an item's truth, in Review or Inspect. It outlives the page, and never replaces a newer review.
 
 import { call, newId } from "../lib/api.js";
-import { button, fill, h } from "../lib/dom.js";
+import { button, clearToast, fill, h, toast } from "../lib/dom.js";
 import { Shelf } from "../lib/shelf.js";
 import { conflict, covers, Stamper } from "../lib/stamps.js";
 import { answerOf } from "./sheet.js";
@@ -11,6 +11,7 @@ const STALE = 409;
 
 export class Reviewing {
   #drafts; // by item: an answer with its `stamp`, and the `id` that it is saved under
+  #rival = null; // this reviewer's draft, while it competes with newer work
   #stamper = new Stamper();
 
   /** The tab calls `keep` at every edit, and puts `note` in the editor's header. */
@@ -25,12 +26,14 @@ export class Reviewing {
     const { item, sheet } = this.editor;
     const draft = this.#drafts.get(item.pk);
     this.#say();
+    this.#rival = draft && conflict(draft.stamp, item.stamp) ? draft : null;
+    this.editor.locked = Boolean(this.#rival);
     if (!draft) return;
-    if (conflict(draft.stamp, item.stamp)) {
-      const text = `It was reviewed meanwhile, and that review is shown. Yours: ${describeVerdict(draft)}.`;
-      const useMine = button("Use mine", null, () => this.#resolve(() => sheet.adopt(draft)));
-      const keepTheirs = button("Keep theirs", null, () => this.#resolve(() => {}));
-      this.#say(h("p", null, text), useMine, keepTheirs);
+    if (this.#rival) {
+      const text = `It was reviewed or answered meanwhile, and that is shown. Yours: ${describeVerdict(draft)}.`;
+      const keep = button("Keep the newer", "K", () => this.#choose(false));
+      const use = button("Use mine", "U", () => this.#choose(true));
+      this.#say(h("p", null, text), keep, use);
     } else if (covers(item.stamp, draft.stamp)) {
       this.#drafts.delete(item.pk); // it landed, though the reply did not come
     } else {
@@ -39,14 +42,24 @@ export class Reviewing {
     }
   }
 
-  #resolve(choose) {
+  /** They go before the tab's own keys. */
+  get bindings() {
+    const remind = () => toast("Choose first: keep the newer work (K), or use yours (U).", true);
+    const run = (key) => (key === "Enter" ? remind() : this.#choose(key === "U"));
+    return [{ keys: ["K", "U", "Enter"], run: (key) => (this.#rival && this.editor.item ? run(key) : false) }];
+  }
+
+  #choose(usesOwn) {
+    const rival = this.#rival;
     this.#drafts.delete(this.editor.item.pk);
-    this.#say();
-    choose();
+    this.resume();
+    clearToast();
+    if (usesOwn) this.editor.sheet.adopt(rival);
   }
 
   #say(...content) {
     fill(this.note, content);
+    this.note.classList.toggle("rm-conflict", content.length > 1);
     this.note.hidden = content.length === 0;
   }
 
@@ -69,6 +82,7 @@ export class Reviewing {
   /** Makes the editor's answer the truth. False if somebody was first: then open the item afresh. */
   async settle(shownRun, options = {}) {
     const { item } = this.editor;
+    if (this.#rival) return false;
     const draft = this.#draft();
     try {
       await call("review/settle", { save: { ...draft, item: item.pk, shown_run: shownRun }, ...options });

@@ -66,11 +66,16 @@ export function dialog(title, ...content) {
   return element;
 }
 
+let lastAnswerAt = -Infinity;
+/** When `ask` was last answered, by `performance.now()`. */
+export const answeredAt = () => lastAnswerAt;
+
 /** Resolves to the typed text, or to null if the dialog is dismissed. */
 export function ask(title, suggestions = []) {
   return new Promise((resolve) => {
     const input = h("input", { maxlength: 2000, "aria-label": title, autofocus: true });
     const answer = (text) => {
+      lastAnswerAt = performance.now();
       resolve(text);
       box.close();
     };
@@ -86,8 +91,10 @@ export function ask(title, suggestions = []) {
   });
 }
 
+export const clearToast = () => document.querySelector(".rm-toast")?.remove();
+
 export function toast(text, isProblem = false) {
-  document.querySelector(".rm-toast")?.remove();
+  clearToast();
   const element = h("p", { class: `rm rm-toast ${isProblem ? "rm-problem" : ""}`, role: "alert" }, text);
   document.body.append(element);
   setTimeout(() => element.remove(), isProblem ? 7000 : 3000);

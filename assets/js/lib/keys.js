@@ -1,9 +1,26 @@
 // Keyboard shortcuts. None fires while somebody types, while a dialog is open, or from a hidden tab.
 
-import { dialog, h, isShown, joined } from "./dom.js";
+import { answeredAt, dialog, h, isShown, joined } from "./dom.js";
 
 const TYPED_IN = "input:not([type=checkbox], [type=range], [type=radio]), textarea, select, [contenteditable=true]";
 const PRESSED_BY_ENTER = "button:not([role=tab]), a, [role=button]";
+
+const WAIT_FOR_A_BOX = /^(Enter|\d|\[|\])$/; // no letters, which may be the start of a note
+const AFTER_DIALOG_MS = 250;
+let awaitedBox = null;
+
+/** Keys that are about a box on its way run once it is there. `arrival` gives whether it came. */
+export function holdKeysFor(arrival) {
+  awaitedBox = arrival;
+  arrival.then(() => {
+    if (awaitedBox === arrival) awaitedBox = null;
+  });
+}
+
+async function runOnceBoxed(run) {
+  while (awaitedBox) if (!(await awaitedBox)) return;
+  run();
+}
 
 /** The name that bindings use, such as "Ctrl+Shift+Z". */
 function nameOf(event) {
@@ -28,7 +45,7 @@ function leavesField(event, field) {
 
 /**
  * `bindings` is a list of {keys, help, run, repeats, label}. `run` gets the key's name and the event,
- * and returns false to leave the key to the browser. Returns a function that shows the help.
+ * and returns false to leave the key to the next binding, or the browser. Returns a function that shows the help.
  */
 export function listen(root, bindings) {
   const all = [...bindings, { keys: ["?"], help: "This help", run: () => showHelp(all) }];
@@ -46,11 +63,19 @@ export function listen(root, bindings) {
     }
     if (event.key === "Enter" && target.matches?.(PRESSED_BY_ENTER)) return;
     const name = nameOf(event);
-    const binding = all.find(({ keys }) => keys.includes(name));
+    const matching = all.filter(({ keys }) => keys.includes(name));
+    const [binding] = matching;
     if (!binding) return;
+    const runFirst = () => matching.some(({ run }) => run(name, event) !== false);
     const isUnwantedRepeat = event.repeat && !binding.repeats; // a held Enter must not accept a row of items unseen
-    const handled = isUnwantedRepeat || binding.run(name, event) !== false;
-    if (handled) event.preventDefault();
+    // A note takes one Enter to leave and one to save, so people give a dialog two as well.
+    const isLeftOver = name === "Enter" && event.timeStamp - answeredAt() < AFTER_DIALOG_MS;
+    if (isUnwantedRepeat || isLeftOver) return event.preventDefault();
+    if (awaitedBox && WAIT_FOR_A_BOX.test(name)) {
+      runOnceBoxed(runFirst);
+      return event.preventDefault();
+    }
+    if (runFirst()) event.preventDefault();
   });
   return () => showHelp(all);
 }

@@ -4,7 +4,7 @@ import { Editor } from "../editor/editor.js";
 import { answerOf, startFrom } from "../editor/sheet.js";
 import { describeRevision, showRevisions } from "../editor/verdicts.js";
 import { call, currentView, sleep } from "../lib/api.js";
-import { ask, button, clock, dialog, fill, h, isShown, reported, toast, whenShown } from "../lib/dom.js";
+import { ask, button, clearToast, clock, dialog, fill, h, isShown, reported, toast, whenShown } from "../lib/dom.js";
 import { listen } from "../lib/keys.js";
 import { EmptyDesk } from "./desk/empty.js";
 import { Session } from "./desk/session.js";
@@ -37,6 +37,7 @@ class Desk {
       overtaken: (card) => this.#overtaken(card),
       refused: (save, cause) => this.#refused(save, cause),
       onDisplay: () => this.card,
+      isBusy: () => this.editor.stage.busy || this.editor.panel.root.contains(document.activeElement),
       watching: () => this.#isWatched(),
     });
     this.editor.objects.upcoming = () => this.session.queue.filter((card) => card !== this.card).slice(0, 3);
@@ -117,7 +118,8 @@ class Desk {
     this.empty.root.hidden = Boolean(card);
     if (!card) return this.editor.close();
     const draft = this.session.draftOf(card);
-    const earlier = draft ?? card.revisions.findLast(({ answer }) => answer != null);
+    const isSkipped = card.revisions.at(-1)?.kind === "skip";
+    const earlier = draft ?? (isSkipped ? null : card.revisions.findLast(({ answer }) => answer != null));
     this.#shownRun = earlier?.shown_run ?? card.prediction?.run ?? null;
     this.#seconds = earlier?.seconds ?? 0;
     this.#lastActionAt = performance.now();
@@ -151,6 +153,7 @@ class Desk {
     if (!usesOwn) this.session.dropRival(this.card);
     else this.session.keepDraft(this.card, { ...answerOf(rival), shown_run: rival.shown_run, seconds: rival.seconds });
     this.#open(this.card);
+    clearToast();
     this.session.soon(0);
   }
 
@@ -162,20 +165,26 @@ class Desk {
 
   /** The item comes back as the server has it, with the refused answer as a draft or a rival. */
   #refused = reported(async (save, cause) => {
-    toast(`Not saved. ${cause}`, true);
+    toast(`Your answer to an earlier item was not saved. ${cause} That item comes back next.`, true);
     const [fresh] = await call("desk/cards", { items: [save.item] });
     if (!fresh) return;
     const card = this.#trail.find(({ pk, image }) => pk === save.item && image) ?? fresh;
     this.session.takeWork(card, fresh);
     if (card === this.card) this.#open(card);
-    else this.#leaveRevisit(card);
+    else this.session.putNext(card); // never in place of the item that somebody is working on
+    this.#update();
   });
 
   #earlierWorkNote(card, draft) {
     const last = card.revisions.at(-1);
     if (!last && !draft) return null;
     const lead = last?.kind === "returned" ? "This was" : "You said:";
-    const text = h("p", null, last && `${lead} ${describeRevision(last)}`, draft && " Your unsaved draft is back.");
+    const text = h(
+      "p",
+      null,
+      last && `${lead} ${describeRevision(last).replace(/\.?$/, ".")}`,
+      draft && " Your unsaved draft is back.",
+    );
     const revisions = last && button("Revisions", "V", () => showRevisions(card.revisions, this.editor));
     const leave = this.#revisit && button("To the queue", null, () => this.#leaveRevisit());
     return h("div", { class: "rm-note" }, text, revisions, leave);

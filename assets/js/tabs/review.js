@@ -55,6 +55,7 @@ class Review {
     this.body = h("div", { class: "rm-review", hidden: true }, this.list, this.editor.root);
     const settle = reported(() => this.#settle());
     const showHelp = listen(root, [
+      ...this.reviewing.bindings,
       { keys: ["Enter"], help: "Make this the truth, and go on", run: settle },
       {
         keys: ["J", "K"],
@@ -63,6 +64,8 @@ class Review {
         run: (key) => this.#step(key === "J" ? 1 : -1),
       },
       { keys: ["U"], help: "Use the next annotator's answer", run: () => this.#useNext() },
+      { keys: ["S"], help: "Send back the answer in use", run: reported(() => this.#sendBackUsed()) },
+      { keys: ["G"], help: "Make it gold, or not", run: () => this.gold.click() },
       {
         keys: ["V"],
         help: "Every revision",
@@ -212,11 +215,21 @@ class Review {
     }
   }
 
+  #sendBackUsed() {
+    if (this.#case && this.#basis?.kind === "answer") return this.#sendBack(this.#basis.annotator);
+    toast("Choose whose answer with U first.");
+  }
+
   async #sendBack(annotator) {
     const { pk, stamp } = this.#case;
     const comment = await ask(`What should ${annotator} change?`);
     if (comment === null) return;
-    await call("review/return", { item: pk, annotator, comment, stamp });
+    try {
+      await call("review/return", { item: pk, annotator, comment, stamp });
+    } catch (error) {
+      await this.#open(pk); // it may have changed meanwhile
+      throw error;
+    }
     toast(`Sent back to ${annotator}.`);
     await this.#load({}, this.#position);
   }

@@ -36,8 +36,8 @@ export class Session {
   #activeAt = Date.now();
 
   /**
-   * `listener` has `changed()`, `predicted(card)`, `overtaken(card)`, `refused(save, cause)`, `watching()` and
-   * `onDisplay()`.
+   * `listener` has `changed()`, `predicted(card)`, `overtaken(card)`, `refused(save, cause)`, `watching()`,
+   * `onDisplay()` and `isBusy()`.
    */
   constructor(me, listener) {
     this.owner = me.owner;
@@ -121,6 +121,11 @@ export class Session {
 
   putFirst(card) {
     this.queue = [card, ...this.queue.filter(({ pk }) => pk !== card.pk)];
+  }
+
+  putNext(card) {
+    const others = this.queue.filter(({ pk }) => pk !== card.pk);
+    this.queue = others.toSpliced(others[0] === this.listener.onDisplay() ? 1 : 0, 0, card);
   }
 
   setView(view) {
@@ -265,6 +270,7 @@ export class Session {
   #takeNewerWork(card, fresh) {
     const known = merged([card.stamp, ...this.outbox.stampsOf(card.pk)]);
     if (covers(known, fresh.stamp) || this.outbox.hasSave(card.pk)) return; // a save will be told so itself
+    if (card === this.listener.onDisplay() && this.listener.isBusy()) return; // or the next letters would be keys
     this.takeWork(card, fresh);
     this.listener.overtaken(card);
     this.soon(0);

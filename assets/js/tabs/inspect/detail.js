@@ -60,11 +60,9 @@ export class Detail {
     );
     this.root = h("div", { class: "rm-detail", hidden: true }, toolbar, this.editor.root);
     // With a box selected, the arrows and Esc are the editor's.
-    const unlessEditing = (run) => (key, event) => {
-      const own = this.editor.sheet.box && this.editor.bindings.find(({ keys }) => keys.includes(key));
-      return own ? own.run(key, event) : run(key);
-    };
+    const unlessEditing = (run) => (key) => (this.editor.sheet.box ? false : void run(key));
     listen(this.root, [
+      ...this.reviewing.bindings,
       {
         keys: ["ArrowRight", "ArrowLeft"],
         label: "← →",
@@ -104,7 +102,7 @@ export class Detail {
       toast("Saved as the reviewed truth.");
     } else {
       const { truth, stamp } = await call(`review/${tile.pk}`);
-      Object.assign(tile, { truth, stamp });
+      Object.assign(tile, { truth: truth ?? tile.truth, stamp });
     }
     if (this.tile === tile) this.show(tile);
     this.gallery.corrected();
