@@ -181,8 +181,9 @@ def test_the_user_command(redmark):
     assert "at least 8" in redmark("user", "add", "cid", "--password", "short", code=1).err
     assert "only admin" in redmark("user", "remove", "ada", code=1).err
     redmark("user", "role", "bob", "admin")
-    assert "--yes" in redmark("user", "remove", "ada", code=1).err
-    redmark("user", "remove", "ada", "--yes")
+    redmark("user", "remove", "ada")
+    assert "--yes" in redmark("user", "remove", "bob", code=1).err
+    redmark("user", "remove", "bob", "--yes")
     assert "must be an admin" in redmark("user", "add", "eve", "--role", "reviewer", "--password", PASSWORD, code=1).err
 
 

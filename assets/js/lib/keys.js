@@ -8,6 +8,7 @@ const PRESSED_BY_ENTER = "button:not([role=tab]), a, [role=button]";
 const WAIT_FOR_A_BOX = /^(Enter|\d|\[|\])$/; // no letters, which may be the start of a note
 const AFTER_DIALOG_MS = 250;
 let awaitedBox = null;
+let lastKeyAt = -Infinity; // of any shortcut
 
 /** Keys that are about a box on its way run once it is there. `arrival` gives whether it came. */
 export function holdKeysFor(arrival) {
@@ -69,7 +70,9 @@ export function listen(root, bindings) {
     const runFirst = () => matching.some(({ run }) => run(name, event) !== false);
     const isUnwantedRepeat = event.repeat && !binding.repeats; // a held Enter must not accept a row of items unseen
     // A note takes one Enter to leave and one to save, so people give a dialog two as well.
-    const isLeftOver = name === "Enter" && event.timeStamp - answeredAt() < AFTER_DIALOG_MS;
+    const followsDialog = answeredAt() > lastKeyAt && event.timeStamp - answeredAt() < AFTER_DIALOG_MS;
+    const isLeftOver = name === "Enter" && followsDialog;
+    lastKeyAt = performance.now();
     if (isUnwantedRepeat || isLeftOver) return event.preventDefault();
     if (awaitedBox && WAIT_FOR_A_BOX.test(name)) {
       runOnceBoxed(runFirst);
