@@ -46,7 +46,15 @@ def test_a_double_click_saves_one_item_and_fast_keys_save_many(desk, workspace):
 
 def test_a_second_enter_after_a_dialog_answers_nothing(desk, workspace):
     tab = desk([PASSING] * 3)
-    tab.press("s", "Enter", "Enter")
+    tab.wait_for_load_state("networkidle")
+    tab.press("s")
+    # In one go, so that a busy machine puts no pause between the two.
+    tab.evaluate("""async () => {
+        const second = new KeyboardEvent("keydown", {key: "Enter", bubbles: true});
+        document.querySelector("dialog form").requestSubmit();
+        await new Promise(resolve => setTimeout(resolve));
+        document.body.dispatchEvent(second);
+    }""")
     tab.saved()
     tab.shows("i1")
 

@@ -165,8 +165,8 @@ def test_a_new_blind_share_reaches_the_prefetched_items(workspace, serve, visit)
     fill(workspace, [FAILING] * 4)
     tab = visit(serve().url).shows("i0")
     workspace.configure(blind_share=1)
-    with tab.expect_response(lambda reply: "desk/cards" in reply.url and '"blind":true' in reply.text()):
-        pass
+    for _ in range(2):  # the page asks again only once it has taken in the first reply
+        tab.wait_for_event("response", lambda reply: "desk/cards" in reply.url and '"blind":true' in reply.text())
     tab.press("Enter")
     tab.shows("i1").says("No prediction is shown")
     tab.press("t", "Enter")
