@@ -108,10 +108,11 @@ def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool 
     with workspace.write() as connection:
         settings = read_settings(connection)
         saves, refused = _parse_saves(request.saves)
-        named = [*(save.item for save in saves), *request.drafts, *request.held]
+        written = [*(save.item for save in saves), *request.drafts]
+        named = [*written, *request.held]
         theirs = set(named) if any_item else queue.handed_to(connection, annotator, named)
         refused |= {save.id: "This item was not handed to you." for save in saves if save.item not in theirs}
-        writer = _Writer(connection, annotator, settings, [*(save.item for save in saves), *request.drafts])
+        writer = _Writer(connection, annotator, settings, written)
         saved = writer.store_saves([save for save in saves if save.item in theirs], refused)
         overtaken = writer.store_drafts({pk: draft for pk, draft in request.drafts.items() if pk in theirs})
         held = [pk for pk in request.held if pk in theirs]

@@ -12,7 +12,7 @@ from redmark.models.verdict import Box, Size
 from redmark.storage.formats.table import Columns, RowReader
 from redmark.storage.importing import answers
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry, refusal
+from redmark.storage.importing.importer import MISSHAPEN, Entry, refusal
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompts import PromptFinder
@@ -23,7 +23,6 @@ Json = dict[str, Any]  # an object of the file, as it stands
 WRONG_WORDS = "wrong_words"
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 _SHAPES = ("width", "points", "radiusX")  # a key that each kind of outline has
-_MISSHAPEN = (KeyError, TypeError, AttributeError, IndexError)  # such a task is refused when its turn comes
 
 
 def recognises(data: Any) -> bool:
@@ -42,7 +41,7 @@ def read_csv(file: Listed, finder: PromptFinder, rows: Iterator[Row]) -> Iterato
     tasks = []
     for row in rows:
         if row.fault:
-            yield refusal(row.where, row.fault)._replace(text=row.cells)
+            yield refusal(row.where, row.fault, row.cells)
         else:
             tasks.append({name: _parsed(cell) for name, cell in row.cells.items() if cell != ""})
     yield from read(file, finder, tasks)
@@ -91,7 +90,7 @@ class _Reader:
 
     def _references(self) -> Iterator[object]:
         for task in self.tasks:
-            with suppress(*_MISSHAPEN):
+            with suppress(*MISSHAPEN):  # such a task is refused when its turn comes
                 yield task["data"][self.columns.column_for("image", task["data"])]
 
     def _choose_verdict(self, file: Listed) -> answers.AnswerField | None:
@@ -99,7 +98,7 @@ class _Reader:
         values: defaultdict[str, set[object]] = defaultdict(set)
         is_needed = False
         for task in self.tasks:
-            with suppress(*_MISSHAPEN):
+            with suppress(*MISSHAPEN):  # such a task is refused when its turn comes
                 for judged in (*(task.get("annotations") or []), *_predictions_of(task)):
                     results = [] if judged.get("was_cancelled") else judged.get("result") or []
                     for name, chosen in _choices_in(results).items():

@@ -17,8 +17,10 @@ def _words(text: str) -> set[str]:
 
 
 # Values, as `_plain` writes them.
-_YES = _words("yes y true 1")
-_NO = _words("no n false 0")
+_YES_WORDS = _words("yes y true")
+_NO_WORDS = _words("no n false")
+_YES = _YES_WORDS | {"1"}
+_NO = _NO_WORDS | {"0"}
 _VERDICTS = dict.fromkeys(_words("match matches aligned noerror noerrors"), True)
 _VERDICTS |= dict.fromkeys(_words("mismatch misaligned nomatch doesnotmatch"), False)
 _VERDICTS |= dict.fromkeys(_words("error errors haserror haserrors"), False)
@@ -61,7 +63,7 @@ def sounds_like_a_verdict(name: str) -> bool:
 
 def may_be_a_verdict(value: str, options: ReadOptions) -> bool:
     """Numbers are not, since a seed can be 1."""
-    known = (_YES | _NO) - {"0", "1"} | _VERDICTS.keys() | _OPINIONS.keys() | stated_meanings(options).keys()
+    known = _YES_WORDS | _NO_WORDS | _VERDICTS.keys() | _OPINIONS.keys() | stated_meanings(options).keys()
     return _plain(value) in known
 
 
@@ -86,10 +88,7 @@ class AnswerField:
         if any(_NUMBER.fullmatch(text) and text not in ("0", "1") for text in map(_plain, values)):
             self._meanings = {text: one for text, one in self._meanings.items() if not text.isdecimal()}  # a rating
         stated = stated_meanings(options)
-        for same, opposite in (
-            (_YES - {"1"}, _NO - {"0"}),
-            (_NO - {"0"}, _YES - {"1"}),
-        ):  # what "yes" means settles "no"
+        for same, opposite in ((_YES_WORDS, _NO_WORDS), (_NO_WORDS, _YES_WORDS)):  # what "yes" means settles "no"
             for meaning in (stated[value] for value in same & stated.keys()):
                 self._meanings |= {} if meaning is None else dict.fromkeys(opposite, not meaning)
         self._meanings |= stated

@@ -23,8 +23,8 @@ from redmark.storage.workspace import Workspace
 
 _MAX_META = 5 * MAX_TEXT  # characters of JSON
 _OVERHANG = 0.1  # of the image's side. A box that sticks out further is on another scale, or of another image
-_MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError)  # valid JSON of another shape
-ROW_ERRORS = (ValueError, OSError, RedmarkError, *_MISSHAPEN)
+MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError)  # valid JSON of another shape
+ROW_ERRORS = (ValueError, OSError, RedmarkError, *MISSHAPEN)
 
 
 class Entry(NamedTuple):
@@ -35,13 +35,13 @@ class Entry(NamedTuple):
     text: object = ""  # the row as it stands. If it is refused, the images that this mentions are held back
 
 
-def refusal(where: str, cause: str) -> Entry:
+def refusal(where: str, cause: str, text: object = "") -> Entry:
     """An entry that the import will refuse for this cause."""
 
     def refuse(_: object) -> NoReturn:
         raise ValueError(cause)
 
-    return Entry(where, refuse)
+    return Entry(where, refuse, text)
 
 
 def identity_of(image: str, references: Sequence[str], prompt: str, question: str) -> str:
@@ -82,7 +82,7 @@ def _read(entry: Entry, image_files: ImageFiles) -> Record | NeedsPrompt | str:
         return entry.read(image_files)
     except NeedsPrompt as lacking:
         return lacking.with_traceback(None)
-    except _MISSHAPEN as error:
+    except MISSHAPEN as error:
         return f"it is not laid out as its format says ({describe(error)})"
     except ROW_ERRORS as error:
         return describe(error)

@@ -11,7 +11,7 @@ from redmark.storage.formats import summary, viverbench
 from redmark.storage.formats.table import HEADER_WITHIN, Columns, RowReader, as_json, no_header
 from redmark.storage.importing.answers import AnswerField
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry
+from redmark.storage.importing.importer import Entry, refusal
 from redmark.storage.importing.listing import Listed
 from redmark.storage.importing.locating import Locator
 from redmark.storage.importing.prompt_lists import may_hold_ids
@@ -154,8 +154,7 @@ class Table:
         for row in self.all_rows():
             prompt = self._cell(row.cells, "prompt")
             if row.fault or not isinstance(row.cells, dict):
-                faulty = row._replace(fault=row.fault or "it is not an object with a prompt")
-                yield Entry(row.where, partial(_read_row, self._record, faulty), row.cells)
+                yield refusal(row.where, row.fault or "it is not an object with a prompt", row.cells)
                 continue
             column = self.columns.column_for("prompt", row.cells)
             others = {name: value for name, value in row.cells.items() if name != column and value not in (None, "")}

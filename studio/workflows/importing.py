@@ -74,18 +74,14 @@ def import_source(
     if responses := read_responses(source.path):
         return import_responses(workspace, responses, run or source.path.stem, _read_verdict)
     with source:
-        return _import_rows(workspace, source, progress, limit)
-
-
-def _import_rows(workspace: Workspace, source: Source, progress: Progress, limit: int | None) -> ImportReport:
-    was_empty = not any(workspace.tallies().values())
-    report = import_entries(
-        workspace, islice(source, limit), runs=source.runs, progress=lambda rows: progress.update("Importing", rows)
-    )
-    report.notes[:0] = source.notes[:100]
-    for manifest in source.manifests if report.added else ():
-        adopt_settings(workspace, manifest, report, was_empty=was_empty)
-        was_empty = False
+        was_empty = not any(workspace.tallies().values())
+        report = import_entries(
+            workspace, islice(source, limit), runs=source.runs, progress=lambda rows: progress.update("Importing", rows)
+        )
+        report.notes[:0] = source.notes[:100]
+        for manifest in source.manifests if report.added else ():
+            adopt_settings(workspace, manifest, report, was_empty=was_empty)
+            was_empty = False
     return report
 
 
