@@ -61,6 +61,7 @@ def test_team_settings_reach_the_desk_and_the_first_account_closes_the_door(work
     tab.button("Save settings").click()
     tab.says("Open desks pick it up")
     tab.open_tab("Annotate")
+    tab.shows("i0").says("watermark")  # on the item that was already open
     tab.press("g")
     tab.says("Count the fingers.")
     tab.press("Escape", "Enter")

@@ -178,6 +178,13 @@ export class Editor {
     this.#changed(false);
   }
 
+  /** For labels that change while an item is open. Its boxes keep the labels that they have. */
+  set labels(labels) {
+    if (JSON.stringify(labels) === JSON.stringify([...this.sheet.labels])) return;
+    this.sheet.labels = new Map(labels);
+    this.#changed(false);
+  }
+
   set locked(locked) {
     if (locked === this.stage.readOnly) return;
     this.stage.readOnly = locked;

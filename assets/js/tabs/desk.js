@@ -107,6 +107,7 @@ class Desk {
     const { session } = this;
     const card = this.#revisit ?? session.queue[0] ?? null;
     if (card !== this.card) this.#open(card);
+    if (card) this.editor.labels = session.labels;
     for (const next of session.queue.slice(1, 4)) this.editor.stage.prefetch(next);
     this.toolbar.draw(session);
     if (!card) this.empty.draw();
