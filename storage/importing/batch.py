@@ -1,17 +1,18 @@
 """What the readers of one import share."""
 
+import json
 import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from redmark.storage.importing.listing import Listing, listed_in
-from redmark.storage.importing.reading import ReadOptions, folded, stem_of
+from redmark.storage.importing.reading import UNDECODED, ReadOptions, folded, stem_of
 from redmark.storage.importing.report import add_note
 
 _BETWEEN_NAMES = re.compile(r"""["',;|\t\r\n/\\=?]""")
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before an uploaded file's name
-_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class Mentions:
@@ -19,21 +20,29 @@ class Mentions:
 
     def __init__(self) -> None:
         self._causes: dict[str, str] = {}
+        self._garbled: dict[str, str] = {}  # for names in a wrong encoding, by their skeletons
         self.cause_for_all = ""  # where not even the text could be had
 
     def add(self, text: str, cause: str) -> None:
-        for piece in _BETWEEN_NAMES.split(_ESCAPE.sub("", text)):
+        unescaped = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+        for piece in _BETWEEN_NAMES.split(unescaped):
             if piece.strip() and len(piece) < 300:
-                self._causes.setdefault(_skeleton(piece), cause)
+                self._causes.setdefault(_name(piece), cause)
+                if UNDECODED.search(piece):
+                    self._garbled.setdefault(_skeleton(piece), cause)
 
     def cause_for(self, filename: str) -> str:
         """Empty where nothing mentions it."""
-        return self._causes.get(_skeleton(filename), self.cause_for_all)
+        return self._causes.get(_name(filename)) or self._garbled.get(_skeleton(filename), self.cause_for_all)
+
+
+def _name(text: str) -> str:
+    return stem_of(UPLOAD_PREFIX.sub("", folded(text).strip()))
 
 
 def _skeleton(name: str) -> str:
     """Only its ASCII, which a wrong encoding leaves alone."""
-    return stem_of(UPLOAD_PREFIX.sub("", folded(name).strip())).encode("ascii", "ignore").decode()
+    return _name(name).encode("ascii", "ignore").decode()
 
 
 @dataclass

@@ -16,7 +16,7 @@ IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".gif", ".bmp"),
     *(".tif", ".tiff", ".jp2", ".ppm", ".tga", ".qoi", ".heic"),
 )
-_UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of bytes that it cannot decode
+UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of bytes that it cannot decode
 
 
 class Unrecognised(RedmarkError):
@@ -56,7 +56,7 @@ def open_text(path: Path, options: ReadOptions) -> IO[str]:
 
 
 def require_decoded(text: str) -> str:
-    if not text.isascii() and _UNDECODED.search(text):
+    if not text.isascii() and UNDECODED.search(text):
         raise UnicodeError("it is not UTF-8: save the file as UTF-8, or name its encoding, such as --encoding cp1252")
     return text
 

@@ -162,6 +162,14 @@ def test_the_image_of_a_refused_row_is_held_back_until_it_is_mended(workspace, t
     assert items(workspace)["café"].prompt == "typed"
 
 
+@pytest.mark.parametrize("name", ["猫.png", r"\u732b.png"])
+def test_a_refused_row_holds_back_no_other_name_of_its_script(workspace, tmp_path, name):
+    table = f'{{"image": "cat.png", "prompt": "a cat"}}\n{{"image": "{name}", "prompt": \n'
+    folder = tree(tmp_path / "in", {"cat.png": None, "猫.png": None, "犬.png": None, "t.jsonl": table})
+    load(workspace, folder, default_prompt="for all")
+    assert set(items(workspace)) == {"cat", "犬"}
+
+
 def test_a_table_finds_its_images_in_a_zip_beside_it(workspace, tmp_path):
     folder = tree(tmp_path / "in", {"t.csv": "image,prompt\na.png,a cat\nset/b.png,a dog\n"})
     zipped(tree(tmp_path / "pictures", {"set/a.png": None, "set/b.png": None})).rename(folder / "pictures.zip")
