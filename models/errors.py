@@ -11,6 +11,10 @@ class ModelUnavailable(RedmarkError):
     """The model cannot be used at all, so trying the next item is pointless."""
 
 
+class Outage(RedmarkError):
+    """A model gave no reply, as when its server is down or overloaded. The same request may work later."""
+
+
 class Stopped(Exception):
     """Raised inside a long job when the user asks it to stop."""
 

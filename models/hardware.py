@@ -78,6 +78,13 @@ def has_bf16_cpu() -> bool:
     return device() == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def fast_products() -> "torch.autocast":
+    """Inside it, an fp32 model multiplies in bf16 where that is fast."""
+    import torch
+
+    return torch.autocast(device(), torch.bfloat16, enabled=fast_dtype() == torch.bfloat16)
+
+
 def fast_dtype() -> "torch.dtype":
     import torch
 

@@ -53,7 +53,7 @@ class ObjectFinder:
         model = self._segmenter.model
         square = picture.load((_SAM_SIDE, _SAM_SIDE))
         pixels = self._segmenter.processor(images=square, return_tensors="pt")["pixel_values"]
-        with self._fast():
+        with hardware.fast_products():
             features = model.get_image_embeddings(pixels.to(model.device))
         return Encoded(picture.size, features, self._detector.detect(picture, closely=True))
 
@@ -77,15 +77,12 @@ class ObjectFinder:
     def _outlines(self, encoded: Encoded, prompt: dict[str, Any], *, several: bool) -> list[Outline]:
         model = self._segmenter.model
         inputs = {name: torch.tensor(value, device=model.device) for name, value in prompt.items()}
-        with self._fast():
+        with hardware.fast_products():
             output = model(image_embeddings=encoded.features, multimask_output=several, **inputs)
         masks = output.pred_masks[0, 0].float().cpu().numpy()  # (outlines, 256, 256) logits
         boxes = [box_around(mask, encoded.size) for mask in masks]
         qualities = output.iou_scores[0, 0].float().tolist()
         return [Outline(box, quality) for box, quality in zip(boxes, qualities, strict=True) if box]
-
-    def _fast(self) -> torch.autocast:
-        return torch.autocast(hardware.device(), torch.bfloat16, enabled=hardware.fast_dtype() == torch.bfloat16)
 
 
 def _on_square(point: Point, size: Size) -> list[float]:

@@ -18,6 +18,8 @@ class Finding(NamedTuple):
     demand: Demand
     odds: float | None  # that it holds; None where nothing could check it
     is_disputed: bool = False  # the models disagree about what the things are, so neither word is final
+    by_detector: float | None = None  # each model's own odds, where it had a say
+    by_vlm: float | None = None
 
     @property
     def holds(self) -> float | None:
@@ -48,7 +50,7 @@ def check(demands: Sequence[Demand], scene: Scene, hear: Hear) -> list[Finding]:
         if demand.kind in ("count", "absence") and demand.thing and scene.labels_for(demand.thing) & confused:
             findings.append(_despite_confusion(demand, by_detector, by_vlm))
             continue
-        findings.append(Finding(demand, _combined(by_detector, by_vlm)))
+        findings.append(Finding(demand, _combined(by_detector, by_vlm), by_detector=by_detector, by_vlm=by_vlm))
     supports = {demand: testimony.support(question) for demand, question in contexts.items()}
     return _without_dependents([_in_context(finding, findings, supports) for finding in findings])
 

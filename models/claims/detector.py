@@ -100,7 +100,7 @@ class Detector:
 
     def _forward(self, inputs: Any) -> Any:
         """Products are in bf16 where that is fast. The results are not, since bf16 cannot tell 0.998 from 1."""
-        with torch.autocast(hardware.device(), torch.bfloat16, enabled=hardware.fast_dtype() == torch.bfloat16):
+        with hardware.fast_products():
             output = self.model(**inputs.to(self.model.device))
         output.logits = output.logits.float()
         output.pred_boxes = output.pred_boxes.float()

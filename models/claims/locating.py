@@ -12,6 +12,7 @@ from redmark.models.claims.scene import EXPECTED, Scene, prominence
 from redmark.models.verdict import Action, Box, Region
 
 _LETTERING = Thing("text")
+_MOST_SUGGESTED = 4  # places for things that are too few
 
 
 class Fault(NamedTuple):
@@ -69,8 +70,11 @@ class Pointer:
         }
         return Fault(note, [Region.model_validate({"bbox": box, **fields}) for box in boxes])
 
-    def _to_add(self, demand: Demand, note: str, label: str) -> Fault:
-        return self._boxed(demand, note, label, [self.scene.free_space(self._blamed)], "add", suggested=True)
+    def _to_add(self, demand: Demand, note: str, label: str, count: int = 1) -> Fault:
+        places: list[Box] = []
+        for _ in range(min(count, _MOST_SUGGESTED)):
+            places.append(self.scene.free_space([*self._blamed, *places]))
+        return self._boxed(demand, note, label, places, "add", suggested=True)
 
     def _missing(self, demand: Demand, thing: Thing) -> Fault:
         stand_in = self._stand_in(thing)
@@ -107,7 +111,7 @@ class Pointer:
             surplus = [found.box for found in sure[demand.most :]]
             return self._boxed(demand, f"there are {len(sure)}, and {wanted}", "count", surplus, "delete")
         if len(sure) < demand.least and self.scene.knows(thing):
-            return self._to_add(demand, f"found {len(sure)}, and {wanted}", "count")
+            return self._to_add(demand, f"found {len(sure)}, and {wanted}", "count", demand.least - len(sure))
         group = [Box.around(found.box for found in sure)] if sure else []
         return self._boxed(demand, f"the number of {plural(thing.name)} is wrong: {wanted}", "count", group)
 

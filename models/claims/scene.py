@@ -1,15 +1,15 @@
 """What the detector saw in one picture, in the terms that claims ask about."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from redmark.models.claims.demands import Thing
-from redmark.models.claims.detector import Detection
+from redmark.models.claims.demands import Demand, Thing
+from redmark.models.claims.detector import OPEN_DETECTOR, Detection, Detector, load_detector
 from redmark.models.claims.lexicon import BACKDROPS, canonical, label_for
 from redmark.models.colours import COLOURS, colour_shares, main_colour
 from redmark.models.pictures import Picture
@@ -133,6 +133,30 @@ class Scene:
             for i in (2, 1, 3, 0, 4)
         ]
         return min(cells, key=lambda cell: sum(cell.overlap(box) for box in boxes)).grown(0, self.picture.size)
+
+
+class Detectors:
+    """One for the things that it has labels for, and an open one that loads when something else is sought."""
+
+    def __init__(self, spec: str) -> None:
+        self.main = load_detector(spec)
+
+    @cached_property
+    def _open(self) -> Detector:
+        return self.main if self.main.is_open else load_detector(OPEN_DETECTOR)
+
+    def scene(self, picture: Picture, demands: Sequence[Demand]) -> Scene:
+        names = {thing.name for demand in demands for thing in (demand.thing, demand.other) if thing}
+        is_counting = any(demand.kind == "count" for demand in demands)
+
+        def detect() -> list[Detection]:
+            return self.main.detect(picture, self.main.labels, closely=is_counting)
+
+        def search(name: str) -> list[Detection]:
+            """All of the prompt's things are sought at once, so that each box goes to the name that suits it best."""
+            return [found for found in self._open.detect(picture, {*names, name}) if found.label == name]
+
+        return Scene(picture, self.main.labels, detect, search)
 
 
 def _distinct(detections: list[Detection]) -> list[Detection]:

@@ -15,13 +15,16 @@ from redmark.models.verdict import Size
 
 _SIZES = [(1024, 1024), (1536, 1024), (1024, 1536)]  # all that OpenAI's own models take
 _TIMEOUT = 300  # seconds
+_RETRIES = 2  # a picture that timed out may still be paid for
 
 
 class EndpointGenerator(Generator):
+    is_remote = True
+
     def __init__(self, model: str) -> None:
         self.name = f"openai:{model}"
         self.model = model
-        self.client = connect(_TIMEOUT)
+        self.client = connect(_TIMEOUT, _RETRIES)
 
     def working_size(self, size: Size) -> Size:
         """The size on offer whose aspect ratio is nearest."""
@@ -43,7 +46,7 @@ class EndpointGenerator(Generator):
         progress.check()
         # The gpt-image models always send the picture itself, and refuse to be asked for it.
         inline = {} if "gpt-image" in self.model else {"response_format": "b64_json"}
-        with explained(self.client, self.model):
+        with explained(self.client, self.model, progress):
             response = route(model=self.model, prompt=text, size=f"{size[0]}x{size[1]}", **files, **inline)
         progress.check()
         if not (response.data and response.data[0].b64_json):

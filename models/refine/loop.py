@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from redmark.models.refine import ranking, stages
-from redmark.models.refine.stages import Tools
+from redmark.models.refine import planning, ranking, stages
+from redmark.models.refine.tools import Tools
 from redmark.models.refine.trace import Trace
 
 
@@ -26,11 +26,11 @@ def run(trace: Trace, tools: Tools) -> Iterator[None]:
                 trace.stage = "crop"
                 ranking.end_if_finished(trace, is_repeat=is_repeat)
 
-            case "crop":  # a window around each error, and words for the generator
-                if not ranking.end_if_finished(trace) and stages.crop(trace, tools):
+            case "crop":  # the errors that are safe to act on, a window around each, and words for the generator
+                if not ranking.end_if_finished(trace) and planning.plan(trace, tools):
                     trace.stage = "regenerate"
 
-            case "regenerate" if stages.is_planned_for_another_generator(trace, tools):
+            case "regenerate" if planning.is_outdated(trace, tools):
                 trace.stage = "crop"
                 continue
 

@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 
 from redmark.models.errors import RedmarkError
-from redmark.models.verdict import Box, Region, Size
+from redmark.models.targets import EditTarget
+from redmark.models.verdict import Box, Size
 
 MARGIN_SHARE = 0.05  # of a box's longer side
 MARGIN_LIMITS = (6, 32)  # pixels
@@ -18,11 +19,11 @@ def margin(box: Box) -> int:
     return int(np.clip(round(MARGIN_SHARE * max(box.width, box.height)), *MARGIN_LIMITS))
 
 
-def merge(errors: Sequence[Region], size: Size) -> list[tuple[Box, list[Region]]]:
+def merge(errors: Sequence[EditTarget], size: Size) -> list[tuple[Box, list[EditTarget]]]:
     """Regions that do not overlap, each with its errors. A region is its boxes and their margins."""
-    groups: list[tuple[Box, list[Region]]] = []
+    groups: list[tuple[Box, list[EditTarget]]] = []
     for error in errors:
-        region = error.bbox.grown(margin(error.bbox), size)
+        region = error.reach.grown(margin(error.reach), size)
         members = [error]
         while True:  # a region that has absorbed others is larger, and may reach more
             touching = [group for group in groups if group[0].overlap(region)]
@@ -56,6 +57,14 @@ def in_window(box: Box, window: Box, size: Size) -> Box:
     return Box(x1 * across, y1 * down, x2 * across, y2 * down)
 
 
+def in_crop(targets: Sequence[EditTarget], window: Box, size: Size) -> list[EditTarget]:
+    return [target.mapped(lambda box: in_window(box, window, size)) for target in targets]
+
+
+def size_of(window: Box) -> Size:
+    return int(window.width), int(window.height)
+
+
 def crop(image: Image.Image, region: Box, window: Box, size: Size) -> tuple[Image.Image, Image.Image]:
     """The window at the generator's size, and its mask."""
     mask = Image.new("L", size)
@@ -65,7 +74,7 @@ def crop(image: Image.Image, region: Box, window: Box, size: Size) -> tuple[Imag
 
 def fitted(patch: Image.Image, image: Image.Image, region: Box, window: Box) -> Image.Image:
     """A generator's output at the window's size. Black is what pipelines return on overflow or a safety flag."""
-    patch = patch.convert("RGB").resize((int(window.width), int(window.height)), Image.Resampling.BICUBIC)
+    patch = patch.convert("RGB").resize(size_of(window), Image.Resampling.BICUBIC)
     if _is_black(patch) and not _is_black(image.crop(window.pixels)) and not _black_around(image, region, window):
         raise RedmarkError("The generator returned an all-black patch.")
     return patch

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, JsonValue, computed_field
 
+from redmark.models.targets import EditTarget
 from redmark.models.verdict import Box, Judgement, Region, Size, Text, Verdict
 
 Stage = Literal["create", "verify", "crop", "regenerate", "paste", "done"]
-Ending = Literal["passed", "budget", "stall", "cycle", "no_answer", "cannot"]
+Ending = Literal["passed", "budget", "stall", "cycle", "no_answer", "cannot", "unsure"]
 StepOutcome = Literal["start", "pending", "kept", "outvoted", "rolled_back", "failed"]
 SEEDS = 2**31
 Seed = Annotated[int, Field(ge=0, lt=SEEDS)]
@@ -20,11 +21,19 @@ class LoopSettings(BaseModel):
 
 
 class Edit(BaseModel):
-    errors: list[Region]  # none for an edit of the whole image
+    errors: list[EditTarget]  # none for an edit of the whole image
     region: Box  # no pixel outside it changes
     window: Box  # what the generator sees
     text: Text
     patch: str | None = None  # a stored image of the window's size
+
+
+class Rewrite(BaseModel):
+    """A person's own instruction. It replaces the generator's wording whenever its errors come up."""
+
+    errors: list[Region]  # none for the whole image
+    text: Text
+    was_used: bool = False
 
 
 class Step(BaseModel):
@@ -39,6 +48,7 @@ class Step(BaseModel):
     image: str | None = None  # a stored image; None until its patches are pasted, and where it failed
     verdict: Verdict | None = None
     correction: Judgement | None = None  # a person's, which stands in for the verdict
+    is_annotated: bool = False  # the correction is the item's truth, from before the loop
     referees: dict[str, Verdict] = {}  # other verifiers' verdicts, which the loop never sees
     outcome: StepOutcome = "pending"
     improved: bool = False  # it was the best image so far
@@ -47,6 +57,14 @@ class Step(BaseModel):
     @property
     def judgement(self) -> Judgement | None:
         return self.correction or self.verdict
+
+    @property
+    def is_accepted(self) -> bool:
+        return bool(self.correction and self.correction.answer)
+
+    @property
+    def is_rejected(self) -> bool:
+        return bool(self.correction and not self.correction.answer)
 
 
 class Trace(BaseModel):
@@ -58,7 +76,9 @@ class Trace(BaseModel):
     size: Size | None = None
     steps: list[Step] = []
     current: int = 0  # the step that the next round starts from
-    best: int = 0
+    best: int = 0  # the result
+    is_chosen: bool = False  # a person chose it, so no verdict replaces it
+    rewrites: list[Rewrite] = []
     stage: Stage = "verify"
     plan: list[Edit] = []  # between crop and regenerate
     planned_for: str = ""  # the generator whose words and windows the plan has
@@ -77,6 +97,31 @@ class Trace(BaseModel):
     def pending(self) -> list[Step]:
         return [step for step in self.steps if step.outcome == "pending"]
 
+    @property
+    def lineage(self) -> list[Step]:
+        """The current step, then each that it came from."""
+        steps = [self.steps[self.current]]
+        while steps[-1].parent is not None:
+            steps.append(self.steps[steps[-1].parent])
+        return steps
+
+    @property
+    def failure(self) -> str:
+        """Why it ended through an error and not through a verdict, if it did."""
+        if self.stage != "done":
+            return ""
+        verdict = self.steps[self.current].verdict
+        if self.ending == "no_answer":
+            return self.message if verdict and verdict.status != "unsure" else ""
+        last_round = [step for step in self.steps if step.round == self.steps[-1].round]
+        was_painting = self.ending in ("stall", "budget") and self.spent > 0
+        return last_round[0].note if was_painting and all(step.outcome == "failed" for step in last_round) else ""
+
+    def finished_step(self, index: int) -> Step:
+        if not (0 <= index < len(self.steps) and self.steps[index].image and self.steps[index].outcome != "pending"):
+            raise ValueError("that step has no finished image")
+        return self.steps[index]
+
     @classmethod
     def starting_from(cls, image: str | None, size: Size | None = None, **fields: object) -> "Trace":
         """With no image, the first stage draws one from the prompt."""
@@ -85,8 +130,7 @@ class Trace(BaseModel):
 
     def branch(self, index: int) -> None:
         """Carry on from this step, with a fresh budget. A half-finished round is dropped."""
-        if not (0 <= index < len(self.steps) and self.steps[index].image and self.steps[index].outcome != "pending"):
-            raise ValueError("that step has no finished image")
+        judgement = self.finished_step(index).judgement
         self.steps = [step for step in self.steps if step.outcome != "pending"]
         self.current = index
         self.plan = []
@@ -94,16 +138,7 @@ class Trace(BaseModel):
         self.fruitless = 0
         self.ending = None
         self.message = ""
-        judgement = self.steps[index].judgement
         self.stage = "crop" if judgement and judgement.answer is not None else "verify"
-
-    def correct(self, index: int, correction: Judgement) -> None:
-        self.branch(index)
-        self.steps[index].correction = correction
-        self.stage = "crop"
-        if correction.answer:
-            self.best = index
-            self.end("passed", "You accepted this image.")
 
     def end(self, ending: Ending, message: str) -> None:
         self.stage = "done"

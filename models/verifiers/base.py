@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from redmark.models.errors import ModelUnavailable, Stopped, describe, is_out_of_memory
 from redmark.models.pictures import Picture
 from redmark.models.progress import Progress
-from redmark.models.verdict import Verdict
+from redmark.models.verdict import Region, Verdict
 
 _TOO_LARGE = "Out of memory on this one item: lower --max-pixels or use a smaller model."
 
@@ -39,6 +39,14 @@ class Verifier(ABC):
 
     @abstractmethod
     def judge(self, queries: Sequence[Query], progress: Progress) -> list[Verdict]: ...
+
+    @property
+    def is_remote(self) -> bool:
+        return self.lanes > 0
+
+    def doubts(self, query: Query, errors: Sequence[Region], progress: Progress) -> list[str]:
+        """For each error that it has found: why a picture should not be changed on its word, or "" if it may be."""
+        return [""] * len(errors)
 
     def verify(self, queries: Sequence[Query], progress: Progress | None = None) -> list[Verdict]:
         """One verdict a query. A bad query fails alone, and running out of memory shrinks the batch for good."""

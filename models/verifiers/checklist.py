@@ -1,15 +1,15 @@
 """Verifying claim by claim: read the prompt, check each claim, and locate those that fail."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 
 from redmark.models.claims.checks import Finding, check
 from redmark.models.claims.demands import Demand, yes_or_no
-from redmark.models.claims.detector import DEFAULT_DETECTOR, OPEN_DETECTOR, Detection, Detector, load_detector
+from redmark.models.claims.detector import DEFAULT_DETECTOR
+from redmark.models.claims.doubting import doubt_about
 from redmark.models.claims.given import OwnClaims
 from redmark.models.claims.locating import Fault, Pointer
 from redmark.models.claims.reading import is_readable, read_prompt
-from redmark.models.claims.scene import Scene
+from redmark.models.claims.scene import Detectors, Scene
 from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Testimony, Witness
 from redmark.models.claims.writing import ClaimWriter
 from redmark.models.progress import Progress
@@ -21,7 +21,7 @@ from redmark.models.vlm.chat import Chat
 from redmark.models.vlm.checkpoints import Checkpoint, revision_of
 from redmark.models.vlm.conventions import CONVENTIONS, DEFAULT_CONVENTION
 
-METHOD_VERSION = 3  # raise it with any change that alters verdicts, so that no run mixes two versions
+METHOD_VERSION = 4  # raise it with any change that alters verdicts, so that no run mixes two versions
 Grounder = Callable[[Query, Progress], list[Region]]  # a VLM's own boxes for a query that is known to fail
 
 
@@ -32,7 +32,7 @@ class Checklist(Verifier):
         self, name: str, chat: Chat, checkpoint: Checkpoint, options: VerifierOptions, ground: Grounder | None = None
     ) -> None:
         detector = options.detector or DEFAULT_DETECTOR
-        self.detector = load_detector(detector)
+        self.detectors = Detectors(detector)
         self.witness = Witness(chat, SMALL_VLM_CALIBRATION if checkpoint.spec == SMALL_VLM else NEUTRAL)
         self.writer = ClaimWriter(chat) if options.write_claims else None
         self._reads_only_english = checkpoint.spec == SMALL_VLM
@@ -51,17 +51,24 @@ class Checklist(Verifier):
         if options.convention:
             self.settings["convention"] = options.convention
 
-    @cached_property
-    def _open_detector(self) -> Detector:
-        return self.detector if self.detector.is_open else load_detector(OPEN_DETECTOR)
-
     def judge(self, queries: Sequence[Query], progress: Progress) -> list[Verdict]:
         return [self._judge(query, progress) for query in queries]
 
-    def _judge(self, query: Query, progress: Progress) -> Verdict:
+    def doubts(self, query: Query, errors: Sequence[Region], progress: Progress) -> list[str]:
+        """The models remember what they have just said, so looking again costs little."""
+        findings, scene = self._examine(query, progress)
+        failing = [finding for finding in findings if finding.fails]
+
+        def doubt(error: Region) -> str:
+            reasons = (doubt_about(one, error, findings, scene) for one in failing if one.demand.span == error.span)
+            return next(filter(None, reasons), "")
+
+        return list(map(doubt, errors))
+
+    def _examine(self, query: Query, progress: Progress) -> tuple[list[Finding], Scene]:
         progress.check()
         demands = self._read(query, progress)
-        scene = self._scene(query, demands)
+        scene = self.detectors.scene(query.picture, demands)
 
         def hear(questions: Iterable[str], box: Box | None = None) -> Testimony:
             sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
@@ -69,8 +76,10 @@ class Checklist(Verifier):
             sized = [(picture, sent_size(picture.size, self.max_pixels)) for picture in pictures]
             return self.witness.hear(sized, questions, progress)
 
-        findings = check(demands, scene, hear)
+        return check(demands, scene, hear), scene
 
+    def _judge(self, query: Query, progress: Progress) -> Verdict:
+        findings, scene = self._examine(query, progress)
         failing = sorted((finding for finding in findings if finding.fails), key=lambda finding: finding.odds or 0)
         pointer = Pointer(scene, findings)
         faults = [self._locate(finding.demand, pointer, query, progress) for finding in failing]
@@ -91,19 +100,6 @@ class Checklist(Verifier):
         else:
             demands = self.writer.read(query.prompt, progress) if self.writer else read_prompt(query.prompt)
         return demands[:MAX_CLAIMS] or [Demand("other", whole, f'"{query.prompt}"')]
-
-    def _scene(self, query: Query, demands: Sequence[Demand]) -> Scene:
-        names = {thing.name for demand in demands for thing in (demand.thing, demand.other) if thing}
-        is_counting = any(demand.kind == "count" for demand in demands)
-
-        def detect() -> list[Detection]:
-            return self.detector.detect(query.picture, self.detector.labels, closely=is_counting)
-
-        def search(name: str) -> list[Detection]:
-            """All of the prompt's things are sought at once, so that each box goes to the name that suits it best."""
-            return [found for found in self._open_detector.detect(query.picture, {*names, name}) if found.label == name]
-
-        return Scene(query.picture, self.detector.labels, detect, search)
 
     def _locate(self, demand: Demand, pointer: Pointer, query: Query, progress: Progress) -> Fault:
         fault = pointer.fault(demand)

@@ -17,6 +17,10 @@ from redmark.models.vlm.conventions import CONVENTIONS, convention_named, family
 _THINKING_MODELS = re.compile(r"omniverifier-7b|-thinking")
 
 
+class UnknownConvention(RedmarkError):
+    """The model's boxes could not be read."""
+
+
 class VerifierOptions(BaseModel):
     """None leaves a setting to the run, the checkpoint or the model's family. Any other value wins over them."""
 
@@ -64,7 +68,7 @@ class VerifierOptions(BaseModel):
         convention = chosen.convention or family_convention(checkpoint.family)
         if convention is None:
             choices = ", ".join(CONVENTIONS)
-            raise RedmarkError(
+            raise UnknownConvention(
                 f'How "{checkpoint.spec}" writes boxes is not known: give --convention, one of {choices}.'
             )
         thinks_by_habit = bool(_THINKING_MODELS.search(Path(checkpoint.spec).name.lower()))

@@ -42,7 +42,7 @@ class EndpointChat:
         self._unsupported: set[str] = set()  # servers differ, and say so only by refusing a request
 
     def complete(self, messages: Sequence[Message], sampling: Sampling, progress: Progress) -> list[Reply]:
-        with explained(self.client, self.model):
+        with explained(self.client, self.model, progress):
             return [self._complete(message, sampling, progress) for message in messages]
 
     def first_words(

@@ -1,5 +1,6 @@
 """`redmark refine`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +53,9 @@ def refine(
             report = bulk_refining.refine_workspace(opened, host, out, settings, progress, run=run, referee=referee)
         table = render("refine_report.txt", report=report).strip()
         shared.say(report, f"{table}\nThe report is {out / 'report.html'}.", as_json)
+        if report.failure:
+            print(report.failure, file=sys.stderr)
+            raise typer.Exit(1)
         return
     if run or referee:
         raise RedmarkError("--run and --referee are for a workspace's items, so they go without an image or --prompt.")

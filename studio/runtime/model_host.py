@@ -8,7 +8,7 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,22 @@ class _Waiting(NamedTuple):
     call: Callable[[], Any]
     progress: Progress
     future: Future[Any]
+
+
+class _RemoteCall(Future[T]):
+    """On a thread of its own, which the process does not wait for, as it would for a pool's. A server can hang."""
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()
+        threading.Thread(target=_fulfil, args=(self, call), name="remote-model", daemon=True).start()
+
+
+def _fulfil(future: Future[T], call: Callable[[], T]) -> None:
+    try:
+        future.set_result(call())
+    except Exception as error:
+        future.set_exception(error)
 
 
 class _VerifierKey(NamedTuple):
@@ -89,7 +105,6 @@ class ModelHost:
         self._running: Progress | None = None
         self._calls: queue.PriorityQueue[_Waiting] = queue.PriorityQueue()
         self._arrivals = itertools.count()
-        self._remote = ThreadPoolExecutor(512, "remote-model")  # callers keep to their own limits
         self._thread = threading.Thread(target=self._serve, name="models", daemon=True)
         self._thread.start()
 
@@ -101,16 +116,16 @@ class ModelHost:
         self._calls.put(_Waiting(0 if urgent else 1, next(self._arrivals), call, progress, future))
         return future
 
-    def run(self, call: Callable[[], T], progress: Progress, *, urgent: bool = True) -> T:
+    def run(self, call: Callable[[], T], progress: Progress, *, urgent: bool = True, is_remote: bool = False) -> T:
         if threading.current_thread() is self._thread:
             return call()
-        return self.result_of(self.submit(call, progress, urgent=urgent), progress)
+        return self.result_of(self._dispatch(is_remote, call, progress, urgent=urgent), progress)
 
     def result_of(self, future: Future[T], progress: Progress) -> T:
-        """Waits for it. A stop is honoured while the call is still in line."""
+        """Waits for it. A stop is honoured while the call is still in line, or is waiting for a server."""
         try:
             while not wait([future], 0.1).done:
-                if progress.stopped and future.cancel():
+                if progress.stopped and (future.cancel() or isinstance(future, _RemoteCall)):
                     raise Stopped
         except KeyboardInterrupt:
             progress.stopping = True
@@ -129,10 +144,7 @@ class ModelHost:
     def _settle(self, call: Callable[[], T], progress: Progress, future: Future[T]) -> None:
         outer = self._running
         self._running = progress
-        try:
-            future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
+        _fulfil(future, call)
         self._running = outer
 
     def verifier(self, progress: Progress, spec: str | None = None, options: VerifierOptions | None = None) -> Verifier:
@@ -173,10 +185,12 @@ class ModelHost:
     def chat_reply(
         self, chat: Chat, messages: Sequence[Message], sampling: Sampling, progress: Progress
     ) -> Future[list[Reply]]:
-        return self._dispatch(chat.lanes, lambda: chat.complete(messages, sampling, progress), progress, urgent=False)
+        return self._dispatch(
+            chat.lanes > 0, lambda: chat.complete(messages, sampling, progress), progress, urgent=False
+        )
 
-    def _dispatch(self, lanes: int, call: Callable[[], T], progress: Progress, *, urgent: bool) -> Future[T]:
-        return self._remote.submit(call) if lanes else self.submit(call, progress, urgent=urgent)
+    def _dispatch(self, is_remote: bool, call: Callable[[], T], progress: Progress, *, urgent: bool) -> Future[T]:
+        return _RemoteCall(call) if is_remote else self.submit(call, progress, urgent=urgent)
 
     def generator(self, progress: Progress, spec: str | None = None) -> Generator:
         chosen = spec or self.spec("generator")
@@ -219,7 +233,7 @@ class ModelHost:
     def verify(
         self, verifier: Verifier, queries: Sequence[Query], progress: Progress, *, urgent: bool = False
     ) -> Future[list[Verdict]]:
-        return self._dispatch(verifier.lanes, lambda: verifier.verify(queries, progress), progress, urgent=urgent)
+        return self._dispatch(verifier.is_remote, lambda: verifier.verify(queries, progress), progress, urgent=urgent)
 
     def unload(self) -> None:
         """After the calls that are already in line. Models come back when they are next needed."""

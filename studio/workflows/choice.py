@@ -46,6 +46,6 @@ class ModelChoice:
         future = self.host.verify(self.verifier(progress), queries, progress, urgent=True)
         return [verdict.with_actions(self.labels) for verdict in self.host.result_of(future, progress)]
 
-    def in_turn(self, call: Callable[[], T], progress: Progress) -> T:
-        """Each call takes its own turn on the model thread, so several people's loops move together."""
-        return self.host.run(call, progress)
+    def in_turn(self, model: Verifier | Generator, call: Callable[[], T], progress: Progress) -> T:
+        """Each call of a local model takes its own turn, so several people's loops move together."""
+        return self.host.run(call, progress, is_remote=model.is_remote)

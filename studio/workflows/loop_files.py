@@ -7,8 +7,8 @@ from PIL import Image
 from pydantic import Field
 
 from redmark.models.refine import regions
-from redmark.models.refine.stages import Images
-from redmark.models.refine.trace import Edit, Step, Trace
+from redmark.models.refine.tools import Images
+from redmark.models.refine.trace import Edit, Rewrite, Step, Trace
 
 _GIF_SIDE = 640  # pixels
 _STEP_FILE = re.compile(r"step_\d+(_(crop|mask|patch)_\d+)?\.png")
@@ -30,6 +30,7 @@ class WrittenTrace(Trace):
     final: str | None = None
     # What only a running loop needs is left out.
     plan: list[Edit] = Field(default=[], exclude=True)
+    rewrites: list[Rewrite] = Field(default=[], exclude=True)
     planned_for: str = Field(default="", exclude=True)
     spent: int = Field(default=0, exclude=True)
     fruitless: int = Field(default=0, exclude=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from redmark.models.errors import RedmarkError
+from redmark.models.refine import steering
 from redmark.models.refine.trace import Step
 from redmark.models.verdict import Judgement
 from redmark.storage import library
@@ -57,7 +58,7 @@ def correct_step(workspace: Workspace, loop: StoredLoop, index: int, annotator: 
     revision = Annotation(annotator=annotator, shown_run=_run_name(loop.trace.steps[index]), **vars(correction))
     annotations.annotate(workspace, item.pk, revision)
     boxes = [region.inside(item.size) for region in correction.boxes]
-    loop.trace.correct(index, correction.model_copy(update={"boxes": boxes}))
+    steering.correct(loop.trace, index, correction.model_copy(update={"boxes": boxes}))
 
 
 def send_step_to_queue(workspace: Workspace, loop: StoredLoop, index: int) -> str:

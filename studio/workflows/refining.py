@@ -5,8 +5,8 @@ from itertools import islice
 
 from redmark.models.errors import RedmarkError, describe
 from redmark.models.progress import Progress
-from redmark.models.refine import loop
-from redmark.models.refine.stages import Images, Tools
+from redmark.models.refine import loop, steering
+from redmark.models.refine.tools import Images, Tools
 from redmark.models.refine.trace import LoopSettings, Trace
 from redmark.models.verdict import Judgement, Region
 from redmark.storage.image_store import StoredImage
@@ -16,7 +16,8 @@ from redmark.studio.workflows.verifying import checked_prompt
 
 
 def trace_for_item(item: StoredItem, settings: LoopSettings) -> Trace:
-    return Trace.starting_from(
+    """What people have said of the item comes before the verifier's word."""
+    trace = Trace.starting_from(
         item.image,
         item.size,
         prompt=item.prompt,
@@ -25,6 +26,10 @@ def trace_for_item(item: StoredItem, settings: LoopSettings) -> Trace:
         meta=item.meta,
         settings=settings.model_copy(),
     )
+    truth = item.truth
+    if truth and truth.source == "person":
+        steering.start_from_truth(trace, Judgement.model_validate(vars(truth)))
+    return trace
 
 
 def trace_for_image(image: StoredImage | None, prompt: str, settings: LoopSettings) -> Trace:
@@ -42,7 +47,7 @@ def start_from_boxes(trace: Trace, boxes: Sequence[object]) -> None:
         regions = [Region.model_validate(box).inside(trace.size) for box in boxes]
     except ValueError as error:
         raise RedmarkError(f"That box is refused: {describe(error)}.") from error
-    trace.correct(0, Judgement(answer=False, boxes=regions))
+    steering.correct(trace, 0, Judgement(answer=False, boxes=regions))
 
 
 def drive(
@@ -62,8 +67,6 @@ def drive(
 def require_attempt(trace: Trace) -> None:
     """Raises where a loop ended with nothing tried, through an error and not through a verdict."""
     first, *attempts = trace.steps
-    if first.verdict and first.verdict.status == "failed":
-        raise RedmarkError(first.verdict.explanation)
     if attempts and all(step.outcome == "failed" for step in attempts):
         raise RedmarkError(attempts[0].note)
     if first.correction and trace.ending == "cannot" and not attempts:

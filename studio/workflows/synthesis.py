@@ -11,6 +11,7 @@ from PIL import Image
 from redmark.models.errors import RedmarkError
 from redmark.models.images import png_bytes
 from redmark.models.progress import Progress
+from redmark.models.refine import steering
 from redmark.models.refine.trace import LoopSettings
 from redmark.models.synth.sample import Sample
 from redmark.models.synth.shapes import draw_scene
@@ -113,7 +114,7 @@ def _falsified(
 
     def edit(item: StoredItem, change: Region) -> Image.Image | None:
         trace = refining.trace_for_item(item, LoopSettings(rounds=1, seed=seed))
-        trace.correct(0, Judgement(answer=False, boxes=[change]))
+        steering.correct(trace, 0, Judgement(answer=False, boxes=[change]))
         refining.drive(trace, workspace.images, editor, progress, stages=3)  # crop, regenerate and paste
         return workspace.images.load(str(trace.steps[-1].image)) if trace.stage == "verify" else None
 

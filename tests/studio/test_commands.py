@@ -7,14 +7,9 @@ import pytest
 from PIL import Image
 
 from redmark.assets import ASSETS
-from redmark.models.errors import Stopped
-from redmark.models.progress import Progress
-from redmark.models.refine.trace import LoopSettings
 from redmark.studio.runtime import model_host
-from redmark.studio.workflows import bulk_refining
 from tests.support import servers
-from tests.support.data import box, fill, noise, predicted, read_lines, said
-from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails
+from tests.support.data import box, read_lines, said
 
 COFFEE = ASSETS / "examples" / "coffee.jpg"
 
@@ -50,7 +45,7 @@ def test_refine_with_a_box_and_real_models(redmark, real_models, tmp_path):
         "325,65,425,328",
         "--action",
     ]
-    assert "cannot add" in redmark(*start, "add", code=1).err
+    assert "cannot add" in redmark(*start, "add", "--fix", "a dog", code=1).err
     trace = redmark(*start, "delete", "--json").json
     assert trace == json.loads((tmp_path / "out" / "trace.json").read_text())
     assert trace["passed"]
@@ -98,31 +93,3 @@ def test_status_loads_no_heavy_library(workspace):
     )
     assert "sqlalchemy" in run.stdout.split()
     assert not {"torch", "gradio", "transformers", "alembic", "numpy"} & set(run.stdout.split())
-
-
-def test_bulk_refining_resumes_and_a_referee_finds_the_harm(workspace, tmp_path):
-    fill(workspace, [{"predictions": [predicted(answer)]} for answer in (False, False, False, True)])
-    first = {}
-
-    def is_first(query):
-        return first.setdefault(query.prompt, query.picture.key) == query.picture.key
-
-    guide = ScriptedVerifier(
-        lambda query, _: fails(50, 50, 150, 150) if is_first(query) or query.prompt == "prompt 2" else PASSES
-    )
-    referee = ScriptedVerifier(lambda query, _: PASSES if is_first(query) == (query.prompt == "prompt 1") else fails())
-    progress = Progress()
-    generator = ScriptedGenerator(
-        lambda job, _: setattr(progress, "stopping", len(generator.jobs) == 1) or noise(job.crop.size, job.seed)
-    )
-    arguments = (workspace, ScriptedHost(guide, generator, referee=referee), tmp_path / "out", LoopSettings(rounds=2))
-    with pytest.raises(Stopped):
-        bulk_refining.refine_workspace(*arguments, progress, referee="referee")
-    report = bulk_refining.refine_workspace(*arguments, Progress(), referee="referee")
-    assert len(generator.jobs) == 4 + 1  # only the stage that the stop cut short is done again
-    report = report.model_dump()
-    assert report.items() >= {"n": 3, "fixed": 1, "harmed": 1, "unchanged": 1, "rounds": 4, "rounds_wasted": 2}.items()
-    assert report["by_label"]["extra"]["n"] == 3
-    assert report["pass_rate_by_round"] == pytest.approx([1 / 3] * 3)
-    assert len(list((tmp_path / "out").glob("*/final.png"))) == 3
-    assert "<polyline" in (tmp_path / "out" / "pass_rate.svg").read_text()

@@ -6,7 +6,8 @@ from redmark.models.verdict import DEFAULT_LABELS
 from redmark.storage.image_store import ImageStore
 from redmark.studio.workflows.choice import ModelChoice
 from redmark.studio.workflows.refining import drive
-from tests.support.scripted import ScriptedHost
+from tests.support.data import noise
+from tests.support.scripted import ScriptedGenerator, ScriptedHost
 
 
 class Loop:
@@ -29,6 +30,14 @@ def new_loop(folder, image, verifier, generator, prompt="a cup, with no spoon", 
         image and images.add(image), image and image.size, prompt=prompt, settings=LoopSettings(**settings)
     )
     return Loop(trace, images, verifier, generator)
+
+
+def seeded_noise():
+    return ScriptedGenerator(lambda job, progress: noise(job.crop.size, job.seed + 1))
+
+
+def outcomes(loop):
+    return [step.outcome for step in loop.trace.steps[1:]]
 
 
 def finish(loop):

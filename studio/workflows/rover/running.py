@@ -81,11 +81,13 @@ def _solver(workspace: Workspace, host: ModelHost, model: str, seed: int, progre
     def edit(name: str, text: str) -> Image.Image:
         generator = host.generator(progress)
         image = images.load(name)
-        if generator.refusal(None):
+        if generator.whole_image_refusal:
             raise ModelUnavailable(f"{generator.name} cannot edit a whole image: use a diffusion model as --generator.")
         whole = Box.whole(image.size)
         job = PaintRequest(*regions.crop(image, whole, whole, generator.working_size(image.size)), text, [], seed)
-        painted = host.run(lambda: generator.paint(job, progress), progress, urgent=False)
+        painted = host.run(
+            lambda: generator.paint(job, progress), progress, urgent=False, is_remote=generator.is_remote
+        )
         return regions.fitted(painted, image, whole, whole)
 
     def repair(name: str, references: list[str], prompt: str) -> str:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from redmark.models.errors import Stopped
 from redmark.models.generators import load_generator
 from redmark.models.generators.instructions import description, instruction
-from redmark.models.generators.patch_fill import fill
+from redmark.models.generators.retouch.patch_fill import fill
 from redmark.models.images import png_bytes
 from redmark.models.progress import Progress
 from redmark.models.verdict import DEFAULT_LABELS, Judgement, Region

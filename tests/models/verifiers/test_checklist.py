@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from redmark.assets import ASSETS
 from redmark.models.claims.checks import check
 from redmark.models.claims.detector import Detection
+from redmark.models.claims.doubting import doubt_about
 from redmark.models.claims.lexicon import COMMON_LABELS
 from redmark.models.claims.locating import Pointer
 from redmark.models.claims.reading import read_prompt
@@ -63,6 +64,7 @@ def test_each_kind_of_claim_boxes_what_is_wrong():
     [third] = errors("three cars", *cars)
     assert (third.label, third.action, third.span) == ("count", "add", (0, 10))
     assert not third.bbox.overlap(Box(*LEFT))
+    assert len(set(boxed("four cars", *cars))) == 2
 
 
 def test_a_missing_things_place_is_only_suggested():
@@ -76,6 +78,27 @@ def test_cats_that_the_detector_calls_dogs_are_no_sure_error():
     _, findings = checked("two cats and no dogs", ("dog", LEFT, "grey"), ("dog", RIGHT, "grey"), vlm_sees="cat")
     assert not any(finding.fails for finding in findings)
     assert any(finding.is_disputed for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "vlm_sees", "doubt"),
+    [
+        ("a car and no dogs", "dog", ""),
+        ("one dog", "dog", ""),
+        ("two cats and one dog", "dog", "mixing up"),  # one of those dogs is probably a cat
+        ("a cat and no dogs", None, "mixing up"),
+    ],
+)
+def test_a_deletion_is_doubted_where_the_detector_may_have_mistaken_the_thing(prompt, vlm_sees, doubt):
+    scene, findings = checked(prompt, ("dog", LEFT, "grey"), ("dog", RIGHT, "grey"), vlm_sees=vlm_sees)
+    pairs = [
+        (one, error) for one in findings if one.fails for error in Pointer(scene, findings).fault(one.demand).regions
+    ]
+    finding, error = next(pair for pair in pairs if pair[1].action == "delete")
+    said = doubt_about(finding, error, findings, scene)
+    assert doubt in said if doubt else not said
+    assert "disagree" in doubt_about(finding._replace(by_vlm=2.0), error, findings, scene)
+    assert "not sure" in doubt_about(finding._replace(odds=-0.5, by_detector=-0.7, by_vlm=0.0), error, findings, scene)
 
 
 def seen_closely(prompt, label, answers):
@@ -128,7 +151,7 @@ def test_the_real_checklist(cpu_models, coffee):
     assert "spoon" in verdicts[1].explanation
     assert [prompts[1][slice(*span)] for span in verdicts[1].wrong_words] == ["without spoons"]
     assert verdicts[0].score > verdicts[1].score
-    assert "hat" not in verifier.detector.labels  # listed, and never learnt
+    assert "hat" not in verifier.detectors.main.labels  # listed, and never learnt
 
     [styled] = verifier.verify([Query(coffee, "(a mug and a spoon:1.2), 50mm, film grain <lora:x:0.8>")])
     assert (styled.answer, styled.score) == (True, verdicts[0].score)
@@ -141,7 +164,7 @@ def test_an_open_vocabulary_detector(coffee):
     assert (absent.answer, present.answer) == (True, False)
     assert iou(present.bboxes[0], Box(75, 70, 480, 390)) > 0.6
     assert not any(
-        found.odds > 0 for found in verifier.detector.detect(Picture.of(Image.new("RGB", (64, 64))), ["saucer"])
+        found.odds > 0 for found in verifier.detectors.main.detect(Picture.of(Image.new("RGB", (64, 64))), ["saucer"])
     )
 
 

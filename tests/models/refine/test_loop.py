@@ -4,24 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from redmark.models.refine import regions
+from redmark.models.errors import RedmarkError
+from redmark.models.refine import regions, steering
 from redmark.models.refine.ranking import compare
 from redmark.models.refine.trace import Trace
-from redmark.models.verdict import Box, Judgement, Region, Verdict
+from redmark.models.targets import EditTarget
+from redmark.models.verdict import Box, Judgement, Verdict
 from tests.support.data import box, noise
-from tests.support.loops import finish, new_loop
+from tests.support.loops import finish, new_loop, outcomes, seeded_noise
 from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedVerifier, fails
 
 IMAGE = noise((427, 640))
 BOX = (100, 100, 200, 180)
-
-
-def seeded_noise():
-    return ScriptedGenerator(lambda job, progress: noise(job.crop.size, job.seed + 1))
-
-
-def outcomes(loop):
-    return [step.outcome for step in loop.trace.steps[1:]]
 
 
 @st.composite
@@ -29,7 +23,9 @@ def scenes(draw):
     size = draw(st.tuples(st.integers(8, 300), st.integers(8, 300)))
     spans = [st.lists(st.floats(0, side), min_size=2, max_size=2, unique_by=int).map(sorted) for side in size]
     return size, draw(
-        st.lists(st.builds(lambda xs, ys: Region(bbox=(xs[0], ys[0], xs[1], ys[1])), *spans), min_size=1, max_size=4)
+        st.lists(
+            st.builds(lambda xs, ys: EditTarget(bbox=(xs[0], ys[0], xs[1], ys[1])), *spans), min_size=1, max_size=4
+        )
     )
 
 
@@ -51,7 +47,9 @@ def test_regions_cover_their_boxes_never_overlap_and_bound_every_change(scene, c
 
 
 def test_five_rounds_of_inversion_stay_inside_the_recorded_regions(tmp_path):
-    verdicts = [fails(20 + 70 * i, 100 * i, 60 + 70 * i, 100 * i + 30, p_false=0.99 - 0.08 * i) for i in range(6)]
+    verdicts = [
+        fails(20 + 70 * i, 100 * i, 60 + 70 * i, 100 * i + 30, p_false=0.99 - 0.08 * i, label="text") for i in range(6)
+    ]
     loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(*verdicts), ScriptedGenerator(), rounds=5)
     changed = (np.asarray(finish(loop)) != np.asarray(IMAGE)).any(-1)
     assert (loop.trace.ending, loop.trace.best) == ("budget", 5)
@@ -98,9 +96,9 @@ def test_a_black_patch_fails_visibly(tmp_path):
 
 
 def test_worse_steps_are_rolled_back_and_the_best_is_returned(tmp_path):
-    script = [fails(*BOX, p_false=p) for p in (0.9, 0.6, 0.99)] + [
+    script = [fails(*BOX, p_false=p, label="text") for p in (0.9, 0.6, 0.99)] + [
         Verdict(status="unparsed"),
-        fails(*BOX, p_false=0.62),
+        fails(*BOX, p_false=0.62, label="text"),
     ]
     loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(*script), seeded_noise())
     finish(loop)
@@ -156,7 +154,7 @@ def test_a_stored_trace_carries_on_at_every_stage_and_can_branch(tmp_path):
         loop.trace = Trace.model_validate_json(loop.trace.model_dump_json())
     assert stages == ["verify", "crop", "regenerate", "paste", "verify"]
 
-    loop.trace.correct(1, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
+    steering.correct(loop.trace, 1, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
     assert not loop.trace.passed
     finish(loop)
     assert (loop.trace.best, loop.trace.steps[2].parent, loop.trace.passed) == (2, 1, True)
@@ -168,17 +166,18 @@ def test_more_errors_are_never_better_and_a_failed_verification_is_tried_again(t
     one, two = (Verdict(answer=False, p_false=p, boxes=[box(*BOX)] * n) for n, p in ((1, 0.99), (2, 0.9)))
     assert [compare(two, one), compare(fails(p_false=0.999), one), compare(one, fails(p_false=0.99))] == [0, -1, 1]
     loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(Verdict.failure("503"), fails(*BOX), PASSES), seeded_noise())
+    with pytest.raises(RedmarkError, match="503"):
+        finish(loop)
+    assert (loop.trace.stage, loop.trace.steps[0].verdict) == ("verify", None)
     finish(loop)
-    loop.trace.branch(0)
-    finish(loop)
-    loop.trace.correct(0, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
+    steering.correct(loop.trace, 0, Judgement(answer=False, boxes=[box(5, 5, 40, 40)]))
     finish(loop)
     assert loop.trace.passed
     assert loop.trace.best == 2
 
 
 def test_other_models_that_take_a_loop_over_plan_and_rate_for_themselves(tmp_path):
-    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*BOX, p_false=0.6)), seeded_noise(), rounds=1)
+    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*BOX, p_false=0.6, label="text")), seeded_noise(), rounds=1)
     loop.advance(2)
     sterner, painter = ScriptedVerifier(fails(*BOX, p_false=0.8), fails(*BOX, p_false=0.99)), seeded_noise()
     sterner.settings, painter.name, painter.wording = {"verifier": "sterner"}, "other", lambda *_: "its own words"

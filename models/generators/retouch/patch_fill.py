@@ -19,15 +19,18 @@ _STRIDE = 2  # between the centres of the patches that are matched
 _TEXTURE_WEIGHT = 3.0  # without a texture channel, smooth patches win everywhere
 _FAR_COST = 6.0  # for a patch from across the picture; nearby ones continue the surface, far ones copy objects
 _MOST_BLENDED = 40  # of 255; a larger step at the rim is a real edge, and would bleed
+_LEAST_USABLE = 0.15  # of the known patches; with fewer, the fill would repeat one corner
 _SEARCHED_PATCHES = 12_000  # a level with more than this only inherits the matches of the coarser one
 
 
-def fill(image: Pixels, hole: Mask, seed: int, checkpoint: Callable[[], None] = lambda: None) -> Pixels:
-    """`image` is (height, width, 3). Only the hole's pixels change."""
+def fill(
+    image: Pixels, hole: Mask, seed: int, checkpoint: Callable[[], None] = lambda: None, unusable: Mask | None = None
+) -> Pixels:
+    """`image` is (height, width, 3). Only the hole's pixels change. Nothing is copied from the `unusable` ones."""
     random = np.random.default_rng(seed)
     level: _Level | None = None
     for pixels, mask in reversed(_pyramid(_with_texture(image), hole)):
-        level = _Level(pixels, mask, level, random)
+        level = _Level(pixels, mask, _scaled(hole if unusable is None else unusable, mask.shape), level, random)
         for _ in range(level.rounds):
             checkpoint()
             level.search()
@@ -55,9 +58,14 @@ def _pyramid(pixels: Pixels, hole: Mask) -> list[tuple[Pixels, Mask]]:
     while _depth(hole).max() > _RADIUS + 1 and min(hole.shape) > 6 * _SIDE:
         half = ((hole.shape[1] + 1) // 2, (hole.shape[0] + 1) // 2)
         pixels = cv2.resize(pixels, half, interpolation=cv2.INTER_AREA)
-        hole = cv2.resize(hole.astype(np.float32), half, interpolation=cv2.INTER_AREA) > 0
+        hole = _scaled(hole, half[::-1])
         levels.append((pixels, hole))
     return levels
+
+
+def _scaled(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    """True wherever any of its pixels was."""
+    return np.asarray(cv2.resize(mask.astype(np.float32), shape[::-1], interpolation=cv2.INTER_AREA) > 0)
 
 
 class _Level:
@@ -67,7 +75,9 @@ class _Level:
     matches it best so far, and its cost says how badly.
     """
 
-    def __init__(self, pixels: Pixels, hole: Mask, coarser: "_Level | None", random: np.random.Generator) -> None:
+    def __init__(
+        self, pixels: Pixels, hole: Mask, unusable: Mask, coarser: "_Level | None", random: np.random.Generator
+    ) -> None:
         self.random = random
         self.size = hole.shape
         pad = ((_RADIUS, _RADIUS), (_RADIUS, _RADIUS))
@@ -76,7 +86,10 @@ class _Level:
         self.width = self.hole.shape[1]
         kernel = np.ones((_SIDE, _SIDE), np.uint8)
         touches_hole = cv2.dilate(hole.astype(np.uint8), kernel) > 0
-        self.is_source = np.pad(~touches_hole[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS], 2 * _RADIUS).ravel()
+        is_barred = touches_hole | (cv2.dilate(unusable.astype(np.uint8), kernel) > 0)
+        if (~is_barred).sum() < _LEAST_USABLE * (~touches_hole).sum():
+            is_barred = touches_hole
+        self.is_source = np.pad(~is_barred[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS], 2 * _RADIUS).ravel()
         self.has_sources = min(self.size) > _SIDE and bool(self.is_source.any())
         if coarser is None or not (coarser.has_sources and self.has_sources):
             self._diffuse(pixels, hole)

@@ -4,7 +4,10 @@ import cv2
 import numpy as np
 
 from redmark.models.colours import COLOURS, colour_shares, main_colour, name_pixels
-from redmark.models.generators.patch_fill import Mask, Pixels
+from redmark.models.generators.retouch.patch_fill import Mask, Pixels
+
+_LEAST_MAIN_SHARE = 0.45  # of the object
+_MOST_CONTRAST = 2.5  # times that of the old shading
 
 
 def recoloured(pixels: Pixels, outline: Mask, colour: str) -> Pixels:
@@ -21,7 +24,8 @@ def recoloured(pixels: Pixels, outline: Mask, colour: str) -> Pixels:
     light = lab[..., 0]
     chroma = np.linalg.norm(lab[..., 1:], axis=-1)
     if main in ("black", "grey", "white"):  # with no hue to go by, it takes dull pixels of a like lightness
-        belongs = np.clip(2 - np.abs(light - old[0]) / 22, 0, 1) * np.clip(2.5 - chroma / 12, 0, 1)
+        tint_gap = np.linalg.norm(lab[..., 1:] - old[1:], axis=-1)
+        belongs = np.clip(2.2 - np.abs(light - old[0]) / 30, 0, 1) * np.clip(3 - tint_gap / 12, 0, 1)
         strength = np.ones_like(light)
     else:
         old_chroma = np.linalg.norm(old[1:])
@@ -30,8 +34,15 @@ def recoloured(pixels: Pixels, outline: Mask, colour: str) -> Pixels:
         belongs = np.clip(2.5 - hue_gap / 16, 0, 1) * np.clip(chroma / (0.3 * old_chroma), 0, 1)
         strength = np.clip(chroma / old_chroma, 0, 1)  # highlights stay pale
 
-    # The usual lightness moves to the new colour's, while black and white stay put.
-    relit = np.interp(light, [0, np.clip(old[0], 1, 99), 100], [0, new[0], 100])
+    if belongs[outline].mean() < _LEAST_MAIN_SHARE:  # it has many colours, so all of it is painted
+        belongs = np.ones_like(light)
+        strength = np.ones_like(light)
+
+    # The usual lightness moves to the new colour's. Black and white stay put, unless the shading would turn harsh.
+    usual = np.clip(old[0], 1, 99)
+    darkest = max(0, new[0] - _MOST_CONTRAST * usual)
+    lightest = min(100, new[0] + _MOST_CONTRAST * (100 - usual))
+    relit = np.interp(light, [0, usual, 100], [darkest, new[0], lightest])
     painted_lab = np.dstack([relit, strength[..., None] * new[1:]]).astype(np.float32)
     painted = cv2.cvtColor(painted_lab, cv2.COLOR_Lab2RGB) * 255
 

@@ -1,0 +1,53 @@
+"""Whether a failing claim is sure enough to change a picture for."""
+
+from collections.abc import Sequence
+
+from redmark.models.claims.checks import Finding
+from redmark.models.claims.lexicon import same_family
+from redmark.models.claims.scene import Scene
+from redmark.models.verdict import Region
+
+# In log-odds that the claim holds.
+_SURELY_FAILS = -1.1  # three to one against
+_FAILS_BEYOND_DOUBT = -2.0  # seven to one, for a model that nothing else supports
+_DISSENT = 1.5  # a VLM's answers lean towards a claim, so only above this does it really see what is claimed
+
+
+def doubt_about(finding: Finding, error: Region, findings: Sequence[Finding], scene: Scene) -> str:
+    """`error` is one of the finding's boxes. It is empty where there is no doubt."""
+    by_detector = _by_pixels(finding, error, scene)
+    by_vlm = finding.by_vlm
+    if (by_detector or -1) >= 0 or (by_vlm or 0) > _DISSENT:
+        return "the detector and the VLM disagree about it"
+    opinions = [odds for odds in (by_detector, by_vlm) if odds is not None]
+    both_agree = len(opinions) == 2 and max(opinions) < 0 and (finding.odds or 0) <= _SURELY_FAILS
+    if not both_agree and min(opinions, default=0) > _FAILS_BEYOND_DOUBT:
+        return "the verifier is not sure of it"
+    if other := _mistaken_for(finding, findings, scene):
+        return f"the detector may be mixing up {finding.demand.thing} and {other}"
+    return ""
+
+
+def _by_pixels(finding: Finding, error: Region, scene: Scene) -> float | None:
+    """The detector's odds or, for a thing that it has no label for, what the error's own box shows."""
+    thing = finding.demand.thing
+    if thing and thing.colour and error.label == "attribute" and finding.demand.expected:
+        return scene.colour_odds(error.bbox, thing.colour)
+    if thing and finding.by_detector is None and error.action == "delete":
+        return next((-found.odds for found in scene.of_kind(thing) if found.box == error.bbox), None)
+    return finding.by_detector
+
+
+def _mistaken_for(finding: Finding, findings: Sequence[Finding], scene: Scene) -> str:
+    """One dog too many and one cat too few is more likely one cat that was called a dog."""
+    thing = finding.demand.thing
+    if thing is None or finding.demand.kind not in ("count", "absence"):
+        return ""
+    for other in findings:
+        rival = other.demand.thing
+        is_off = other.demand.kind in ("count", "object") and (other.by_detector or 0) < 0
+        if rival and rival.name != thing.name and is_off:
+            pairs = ((one, two) for one in scene.labels_for(thing) for two in scene.labels_for(rival))
+            if any(same_family(*pair) for pair in pairs):
+                return str(rival)
+    return ""
