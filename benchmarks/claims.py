@@ -27,8 +27,8 @@ from redmark.models.verifiers import load_verifier
 from redmark.models.verifiers.base import Query
 
 # Written by a language model that had not seen the reader. Tune nothing to it, or it stops measuring anything.
-_WORDING = json.loads(Path(__file__).with_name("wording.json").read_text(encoding="utf-8"))
-_TEMPLATES = {
+WORDING = json.loads(Path(__file__).with_name("wording.json").read_text(encoding="utf-8"))
+TEMPLATES = {
     "count": r"a photo of exactly (?P<n>\w+) (?P<xs>.+)",
     "absence": r"a photo of (?:an? )?(?P<x>.+), with no (?P<y>.+)",
     "position": r"(?:an? )?(?P<x>.+) to the (?P<side>left|right) of (?:an? )?(?P<y>.+)",
@@ -54,7 +54,7 @@ def weakest_holds_the_change(row, verdict):
 
 def reworded(prompt, draw):
     """The facts of one of the four templates, in a frame of wording.json."""
-    kind, found = next((kind, found) for kind, shape in _TEMPLATES.items() if (found := re.fullmatch(shape, prompt)))
+    kind, found = next((kind, found) for kind, shape in TEMPLATES.items() if (found := re.fullmatch(shape, prompt)))
     fields = found.groupdict()
     if kind == "count":
         fields |= {"x": singular(fields["xs"]), "digit": NUMBER_WORDS.index(fields["n"]) + 1}
@@ -62,7 +62,7 @@ def reworded(prompt, draw):
         fields["opposite"] = OPPOSITE[fields["side"]]
     if "y" in fields:
         fields |= {"a_y": with_article(fields["y"]), "ys": plural(fields["y"])}
-    return draw.choice(_WORDING[kind]).format(a_x=with_article(fields["x"]), **fields)
+    return draw.choice(WORDING[kind]).format(a_x=with_article(fields["x"]), **fields)
 
 
 def quality(verifier, items, *, rewords=False):
@@ -76,7 +76,7 @@ def quality(verifier, items, *, rewords=False):
         for row in rows:
             truth = Judgement.model_validate(row["annotations"][0])
             plain = reworded(row["prompt"], draw) if rewords else row["prompt"]
-            prompts = [plain, draw.choice(_WORDING["styles"]).replace("{}", plain.rstrip(". "))]
+            prompts = [plain, draw.choice(WORDING["styles"]).replace("{}", plain.rstrip(". "))]
             verdict, styled = verifier.verify([Query(picture, prompt) for prompt in prompts])
             right[truth.answer].append(verdict.answer == truth.answer)
             is_wrong.append(not truth.answer)

@@ -1,79 +1,109 @@
-"""How often the CPU defaults remove an unwanted object and leave the rest, with a contact sheet to judge by eye.
+"""How often the CPU defaults repair a picture and leave the rest of it, with contact sheets to judge by eye.
 
-    python -m benchmarks.refine_quality ITEMS.jsonl OUT
+    python -m benchmarks.refine_quality OUT ITEMS.jsonl... [--kinds unwanted count colour side right] [--tuning]
 
-It takes the items whose true main error is labelled `extra`.
+Whether the rest is intact is for SigLIP 2 to say, which the loop does not use.
 """
 
-import sys
-from collections import Counter
+import argparse
+import textwrap
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from PIL import Image, ImageOps
+import torch
+from PIL import Image, ImageDraw, ImageOps
+from transformers import AutoModel, AutoProcessor
 
+import redmark
 from benchmarks.common import report, timed
-from redmark.models.metrics import best_iou
-from redmark.models.progress import Progress
-from redmark.models.refine.stages import query_for_step
-from redmark.models.refine.trace import LoopSettings
-from redmark.storage import library
-from redmark.storage.importing.reading import ReadOptions
-from redmark.storage.importing.sources import Source
-from redmark.storage.selection import Matching
-from redmark.storage.workspace import Workspace
-from redmark.studio.runtime.model_host import ModelHost
-from redmark.studio.workflows import importing, refining
-from redmark.studio.workflows.choice import ModelChoice
+from benchmarks.refine_cases import cases
+from redmark.models.claims.detector import DEFAULT_DETECTOR, load_detector
+from redmark.models.pictures import Picture
 
-SURE, STILL_THERE = 1.0, -1.5  # log-odds: a detection that counts before, and one that suffices after
+JUDGE = "google/siglip2-base-patch16-224"
+SURE = 1.0  # log-odds of a detection that counts as an object
+AMONG = 5  # an object is recognised if its label is among the judge's first few
 TILE = (240, 180)
+CAPTION = 26  # pixels
 
 
-def lost_objects(detector, trace, images):
-    """What was detected before and is not now, apart from the kind that was to go."""
-    before, after = (
-        detector.detect(query_for_step(trace, trace.steps[i], images).picture, ()) for i in (0, trace.best)
-    )
-    unwanted = {found.label for found in before if found.box in trace.steps[0].verdict.bboxes}
-    return [
-        found.label
-        for found in before
-        if found.odds > SURE
-        and found.label not in unwanted
-        and best_iou(found.box, [now.box for now in after if now.label == found.label and now.odds > STILL_THERE]) < 0.5
-    ]
+class Judge:
+    """The detector only lists the first picture's objects. The judge says which it still recognises in place."""
+
+    def __init__(self):
+        self.detector = load_detector(DEFAULT_DETECTOR)
+        self.labels = sorted(self.detector.labels)
+        self.model = AutoModel.from_pretrained(JUDGE).eval()
+        self.processor = AutoProcessor.from_pretrained(JUDGE)
+        texts = [f"this is a photo of a {label}." for label in self.labels]
+        with torch.inference_mode():
+            inputs = self.processor(text=texts, padding="max_length", max_length=64, return_tensors="pt")
+            self.texts = torch.nn.functional.normalize(self.model.get_text_features(**inputs).pooler_output)
+
+    @torch.inference_mode()
+    def recognises(self, crop, label):
+        features = self.model.get_image_features(**self.processor(images=crop, return_tensors="pt")).pooler_output
+        return self.labels.index(label) in (self.texts @ features[0]).topk(AMONG).indices
+
+    def lost(self, before, after, changing):
+        lost = []
+        for label, odds, box in self.detector.detect(Picture.of(before)):
+            old, new = before.crop(box.pixels), after.crop(box.pixels)
+            is_touched = odds > SURE and label not in changing and old.tobytes() != new.tobytes()
+            if is_touched and self.recognises(old, label) and not self.recognises(new, label):
+                lost.append(label)
+        return lost
 
 
-def main(source, out):
-    host = ModelHost("checklist", "retouch")
-    progress = Progress()
-    tally = Counter()
-    pairs = []
-    with Workspace(out / "workspace") as workspace, timed() as watch:
-        importing.import_source(workspace, Source(source, ReadOptions()), progress)
-        for item in library.select_items(workspace, Matching(settled=True)):
-            if [region.label for region in item.truth.boxes[:1]] != ["extra"]:
-                continue
-            trace = refining.trace_for_item(item, LoopSettings())
-            refining.drive(trace, workspace.images, ModelChoice.of(workspace, host), progress)
-            if trace.steps[0].verdict.answer is False:
-                lost = lost_objects(host.verifier(progress).detector, trace, workspace.images)
-                tally.update(
-                    failed_first=1,
-                    passed=trace.passed,
-                    passed_intact=trace.passed and not lost,
-                    rounds=trace.steps[-1].round,
-                )
-                pairs.append([workspace.images.load(trace.steps[i].image) for i in (0, trace.best)])
-                report(
-                    "case", id=item.id, prompt=item.prompt, ending=trace.ending, rounds=trace.steps[-1].round, lost=lost
-                )
-    sheet = Image.new("RGB", (8 * TILE[0], -(-len(pairs) // 4) * TILE[1]))
-    for index, image in enumerate(image for pair in pairs for image in pair):
-        sheet.paste(ImageOps.pad(image, TILE), (index % 8 * TILE[0], index // 8 * TILE[1]))
-    sheet.save(out / "contact_sheet.png")
-    report("removal", **tally, share=tally["passed_intact"] / tally["failed_first"], seconds=watch.seconds)
+def contact_sheet(rows, path):
+    height = TILE[1] + CAPTION
+    sheet = Image.new("RGB", (8 * TILE[0], -(-len(rows) // 4) * height))
+    for index, (before, after, caption) in enumerate(rows):
+        x, y = index % 4 * 2 * TILE[0], index // 4 * height
+        sheet.paste(ImageOps.pad(before, TILE), (x, y))
+        sheet.paste(ImageOps.pad(after, TILE), (x + TILE[0], y))
+        ImageDraw.Draw(sheet).text((x + 2, y + TILE[1]), textwrap.fill(caption, 90, max_lines=2), spacing=0)
+    sheet.save(path)
+
+
+def main(options):
+    judge = Judge()
+    tallies = defaultdict(Counter)
+    sheets = defaultdict(list)
+    for case in (case for items in options.items for case in cases(items, 0 if options.tuning else 1)):
+        if options.kinds and case.kind not in options.kinds:
+            continue
+        with timed() as watch:
+            repair = redmark.refine(case.image, case.prompt, verifier="checklist", generator="retouch")
+        first = repair.steps[0]
+        lost = judge.lost(first.image, repair.image, case.changing) if repair.best else []
+        is_repaired = repair.passed and repair.best > 0
+        tallies[case.kind].update(
+            n=1,
+            passed_untouched=first.verdict.answer is True,
+            altered=repair.best > 0,
+            repaired=is_repaired,
+            repaired_intact=is_repaired and not lost,
+            asked=repair.ending == "unsure",
+        )
+        if case.kind != "right" or repair.best:
+            sheets[case.kind].append((first.image, repair.image, f"{repair.ending} {lost or ''} {case.prompt}"))
+        steps = [step.note or step.outcome for step in repair.steps[1:]]
+        details = {"ending": repair.ending, "message": repair.message, "steps": steps, "lost": lost}
+        report(
+            "case", kind=case.kind, image=Path(case.image).name, prompt=case.prompt, seconds=watch.seconds, **details
+        )
+    options.out.mkdir(parents=True, exist_ok=True)
+    for kind, tally in tallies.items():
+        report(kind, **{name: int(count) for name, count in tally.items()})
+        if sheets[kind]:
+            contact_sheet(sheets[kind], options.out / f"{kind}.png")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("items", type=Path, nargs="+")
+    parser.add_argument("--kinds", nargs="+")
+    parser.add_argument("--tuning", action="store_true", help="the pictures that settings may be chosen on")
+    main(parser.parse_args())

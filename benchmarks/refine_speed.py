@@ -1,13 +1,19 @@
-"""The cost of our own crop and paste and, on a GPU, a klein round on a box against an edit of the whole image.
+"""What a round costs.
 
-python -m benchmarks.refine_speed [GENERATOR]
+python -m benchmarks.refine_speed                        our own crop and paste
+python -m benchmarks.refine_speed GENERATOR              and, on a GPU, a round on a box against one on the whole image
+python -m benchmarks.refine_speed ITEMS.jsonl CHECKOUT   a removal with the CPU defaults, beside a checkout of 0.1.0
 """
 
+import json
+import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
+from benchmarks.claims import rows_by_picture
 from benchmarks.common import report, timed
 from redmark.models.generators import load_generator
 from redmark.models.refine import regions
@@ -45,7 +51,38 @@ def one_round(generator, verdict):
     return watch.seconds
 
 
-if __name__ == "__main__":
+def seconds_a_round(rows, module, checkout):
+    """Whole bulk commands: one round an item, less the same with none. The generator's loading is in it."""
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (scratch / "items.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+        def run(*arguments):
+            command = [sys.executable, "-m", module, *arguments, "-w", "workspace", "--json"]
+            environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+            with timed() as watch:
+                output = subprocess.run(command, cwd=scratch, env=environment, check=True, capture_output=True).stdout
+            return watch.seconds, json.loads(output)
+
+        run("import", "items.jsonl")
+        models = ["--verifier", "checklist", "--generator", "retouch"]
+        without, _ = run("refine", "--out", "none", "--rounds", "0", *models)
+        with_one, result = run("refine", "--out", "one", "--rounds", "1", *models)
+        return (with_one - without) / result["rounds"], result["rounds"]
+
+
+def beside_release(items, released):
+    failing = {"annotations": [], "predictions": [{"run": "given", "answer": False}]}
+    rows = [row for rows in rows_by_picture(items)[1::2] for row in rows if row["meta"].get("kind") == "extra"]
+    rows = [row | failing for row in rows if not row["annotations"][0]["answer"]]
+    theirs, their_rounds = seconds_a_round(rows, "studio.cli", released)
+    ours, rounds = seconds_a_round(rows, "redmark", Path(__file__).parents[1])
+    report("removal", seconds=ours, rounds=rounds, released=theirs, released_rounds=their_rounds, ratio=theirs / ours)
+
+
+if __name__ == "__main__" and len(sys.argv) == 3:
+    beside_release(*map(Path, sys.argv[1:]))
+elif __name__ == "__main__":
     own = crop_and_paste(BOX, 1024)
     crop_and_paste(BOX, 4096)
     crop_and_paste(Box(400, 400, 1400, 1400), 4096)
