@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, or_, select, update
 
 from redmark.models.errors import RedmarkError
 from redmark.models.refine.trace import Trace
+from redmark.models.verdict import Region
 from redmark.storage.rows import PAGE
 from redmark.storage.runs import require_run
 from redmark.storage.selection import matching
@@ -36,6 +38,7 @@ class StartingItem:
     image: str
     prompt: str
     question: str
+    errors: list[Region] | None  # by its truth or else its prediction. None unless it fails
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Failing:
     run: str | None = None
 
     def condition(self, connection: Connection) -> ColumnElement[bool]:
-        failed = exists().where(predictions.c.item_pk == items.c.pk, ~predictions.c.answer)
+        failed = exists().where(predictions.c.item_pk == items.c.pk, ~predictions.c.answer).correlate(items)
         if self.run:
             return ~items.c.archived & failed.where(predictions.c.run_pk == require_run(connection, self.run).pk)
         unsettled = items.c.truth.is_(None) & failed.where(predictions.c.run_pk == items.c.shown_run_pk)
@@ -96,13 +99,23 @@ def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[Loop
         return [LoopListing(*row) for row in connection.execute(query.order_by(loops.c.updated_at.desc()).limit(limit))]
 
 
-def starting_items(workspace: Workspace, search: str, limit: int = 24) -> list[StartingItem]:
+def starting_items(workspace: Workspace, search: str, limit: int) -> list[StartingItem]:
     """Items to start a loop from: whatever is searched for, else failing ones, else any."""
-    query = select(items.c.id, items.c.image, items.c.prompt, items.c.question).order_by(items.c.pk).limit(limit)
+    is_shown = (predictions.c.item_pk == items.c.pk) & (predictions.c.run_pk == items.c.shown_run_pk)
+    columns = (items.c.id, items.c.image, items.c.prompt, items.c.question, items.c.truth)
+    query = select(*columns, predictions.c.answer, predictions.c.boxes).outerjoin(predictions, is_shown)
+    query = query.order_by(items.c.pk).limit(limit)
     with workspace.read() as connection:
         failing = [] if search.strip() else connection.execute(query.where(Failing().condition(connection))).all()
         found = failing or connection.execute(query.where(~items.c.archived, matching(search))).all()
-    return [StartingItem(*row) for row in found]
+    return [StartingItem(row.id, row.image, row.prompt, row.question, _errors_in(row)) for row in found]
+
+
+def _errors_in(row: Row[*tuple[Any, ...]]) -> list[Region] | None:
+    truth = row.truth or {}
+    answer = truth.get("answer", row.answer)
+    boxes = truth.get("boxes") or row.boxes or []
+    return [Region.model_validate(box) for box in boxes] if answer is False else None
 
 
 def batch_loops(workspace: Workspace, batch: str) -> dict[int, str]:

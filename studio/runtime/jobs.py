@@ -124,6 +124,12 @@ class Jobs:
         thread.start()
         return job
 
+    def discard(self, key: JobKey) -> None:
+        """Forgets a job that has ended."""
+        with self._lock:
+            if (job := self.get(key)) and not job.running:
+                del self._jobs[key]
+
     def forget(self, workspace: Workspace) -> None:
         for key in list(self._jobs):
             if key.workspace is workspace:

@@ -58,6 +58,7 @@ class ZeroGpu:
         default = hardware.pair_for(hardware.gpu_gib())
         on_cpu = hardware.pair_for(0)
         pair = hardware.ModelPair(verifier or default.verifier, generator or default.generator)
+        self.pair = pair
         # Without the GPU, a model behind a server still works, and any other gives way to a small one.
         spare = hardware.ModelPair(
             pair.verifier if pair.verifier.startswith(ENDPOINT_PREFIX) else on_cpu.verifier,

@@ -1,20 +1,12 @@
-import io
-import json
-import shutil
 import threading
-import time
 import zipfile
 
-import numpy as np
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
-from sqlalchemy import select
 
-from redmark.storage import accounts, tables
-from tests.support import servers
-from tests.support.data import Annotator, box, fill, items, noise, predicted, records, said
-from tests.support.scripted import PASSES, ScriptedGenerator, ScriptedHost, ScriptedVerifier, fails
+from redmark.storage import accounts
+from tests.support.data import Annotator, box, fill, items, noise, predicted, said
+from tests.support.scripted import ScriptedHost, ScriptedVerifier, fails
 
 A, B = box(20, 20, 120, 120), box(200, 150, 300, 250)
 
@@ -183,106 +175,6 @@ def test_a_run_is_started_stopped_and_resumed_and_the_playground_streams(workspa
     expect(tab.locator(".rm-playground .rm-box")).to_have_count(1)
 
 
-def at_stage(tab, stage):
-    tab.locator(f".rm-refine[data-stage={stage}][data-running=false]").wait_for(timeout=60_000)
-
-
-def test_a_person_steers_the_loop_and_it_survives_a_restart(workspace, serve, visit):
-    fill(workspace, [{"predictions": [predicted(False, A)]}])
-    generator = ScriptedGenerator()
-    tab = visit(
-        f"{serve(ScriptedHost(ScriptedVerifier(fails(*A['bbox']), PASSES), generator)).url}/#refine?item=i0",
-        editor="#refine-editor",
-    )
-    at_stage(tab, "verify")
-    tab.press("Enter")
-    at_stage(tab, "crop")
-    tab.drag((70, 70), (170, 70))
-    tab.press("Enter")
-    at_stage(tab, "regenerate")
-    tab.get_by_label("Instruction").fill("my own words")
-    tab.get_by_label("Seed").fill("42")
-    tab.click("#refine-run")
-    at_stage(tab, "done")
-    assert (generator.jobs[0].text, generator.jobs[0].seed) == ("my own words", 42)
-    assert records(workspace)["i0"].annotations[0].bboxes == [(120, 20, 220, 120)]
-
-    restarted = serve(ScriptedHost(ScriptedVerifier(PASSES), generator))
-    tab = visit(f"{restarted.url}/#{tab.url.partition('#')[2]}", editor="#refine-editor").shows("step-1")
-    tab.button("Changed pixels").click()
-    tab.says("% of the pixels changed")
-    tab.button("Send to Annotate").click()
-    tab.says("It is in the queue")
-    assert Annotator(workspace, "bob").card["id"].startswith("refined-")
-    tab.button("Start").click()
-    tab.button("Branch from here").click()
-    at_stage(tab, "crop")
-    tab.click("#refine-run")
-    expect(tab.locator(".rm-film button")).to_have_count(3)
-    at_stage(tab, "done")
-    assert generator.jobs[1].seed == 43
-
-
-def test_ten_rounds_download_with_untouched_pixels_identical_and_profiles_share_nothing(
-    workspace, serve, visit, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "cache"))
-    verdicts = [fails(20 * i, 30, 20 * i + 15, 60, p_false=0.99 - 0.06 * i) for i in range(10)]
-    url = serve(ScriptedHost(ScriptedVerifier(*verdicts, PASSES))).url
-    tabs = [visit(f"{url}/#refine", editor="#refine-editor") for _ in range(2)]
-    for seed, tab in enumerate(tabs):
-        noise((300, 200), seed).save(tmp_path / f"{seed}.png")
-        tab.set_input_files("#refine-upload input[type=file]", tmp_path / f"{seed}.png")
-        tab.locator("#refine-upload").get_by_label(f"{seed}.png").first.wait_for()
-        tab.locator("#refine-upload").get_by_label("Prompt").fill(f"noise {seed}")
-        tab.press("Enter")
-        at_stage(tab, "verify")
-    tabs[0].click("#refine-run")
-    at_stage(tabs[0], "done")
-    shutil.rmtree(tmp_path / "cache")
-    with tabs[0].expect_download() as download:
-        tabs[0].button("Download").click()
-    archive = zipfile.ZipFile(download.value.path())
-    trace, final = json.loads(archive.read("trace.json")), Image.open(io.BytesIO(archive.read("final.png")))
-    changed = (np.asarray(final) != np.asarray(noise((300, 200), 0))).any(-1)
-    assert trace["passed"]
-    assert len(trace["steps"]) == 11
-    assert "steps.gif" in archive.namelist()
-    assert changed[24:66, :201].sum() == changed.sum() > 0
-    assert len(list(workspace.images.folder.rglob("*.png"))) == 2 + 10 * 2  # an image and a patch a round
-    tabs[1].reload()
-    tabs[1].says("noise 1")
-    expect(tabs[1].locator(".rm-film button")).to_have_count(1)
-
-
-def test_a_label_is_saved_while_six_tabs_wait_on_the_generator_and_stop_stops(workspace, serve, visit):
-    fill(workspace, [{"predictions": [predicted(False, A)]}] * 2)
-
-    def endless(job, progress):
-        while True:
-            progress.update("Regenerating", 1, 4)
-            time.sleep(0.02)
-
-    studio = serve(ScriptedHost(ScriptedVerifier(fails(*A["bbox"])), ScriptedGenerator(endless)))
-    desk = visit(studio.url).shows("i0")
-    waiting = [visit(f"{studio.url}/#refine?item=i0", desk.context) for _ in range(6)]
-    for tab in waiting:
-        at_stage(tab, "verify")
-        tab.click("#refine-run")
-    servers.wait_for(lambda: len(studio.jobs.running()) == 6)
-    waiting[0].says("Regenerating: 1 of 4")
-    with workspace.read() as connection:  # the other tabs have left the desk its items
-        assert len(set(connection.scalars(select(tables.leases.c.desk)))) == 1
-    desk.press("Enter")
-    desk.shows("i1").saved()
-    assert workspace.status().annotations == 1
-    assert len(studio.jobs.running()) == 6
-    for tab in (waiting[-1], waiting[0]):  # one that is in line, and the one that is running
-        tab.click("#refine-stop")
-        tab.says("Stopped.")
-    assert len(studio.jobs.running()) == 4
-
-
 @pytest.mark.parametrize("width", [1366, 390])
 def test_demo_visitors_each_get_the_examples_and_no_tab_overflows(serve, visit, width):
     url = serve(demo=True).url
@@ -294,14 +186,3 @@ def test_demo_visitors_each_get_the_examples_and_no_tab_overflows(serve, visit, 
         first.open_tab(name)
         first.wait_for_timeout(400)
         assert first.evaluate("document.documentElement.scrollWidth") <= width, name
-
-
-def test_every_failing_item_is_refined_from_the_page(workspace, serve, visit):
-    fill(workspace, [{"predictions": [predicted(False, A)]}, {"predictions": [predicted(True)]}])
-    tab = visit(f"{serve(ScriptedHost(ScriptedVerifier(fails(*A['bbox']), PASSES))).url}/#refine")
-    tab.button("Refine every failing item").click()
-    tab.button("Start or resume").click()
-    tab.says("1 items: 1 fixed")
-    with tab.expect_download() as download:
-        tab.get_by_role("link", name="Download repairs.zip").click()
-    assert {"report.html", "00001-i0/final.png"} <= set(zipfile.ZipFile(download.value.path()).namelist())

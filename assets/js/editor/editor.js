@@ -33,6 +33,7 @@ function referenceButton(name, index) {
 export class Editor {
   item = null;
   prediction = null;
+  ontool = () => {}; // hears of Draw and Hide
   #label = null; // for the next box drawn
   #openedAt = 0;
   #nudge = null; // the gesture of the arrow key that is held
@@ -206,6 +207,7 @@ export class Editor {
   #toggle(mode) {
     this.stage[mode] = !this.stage[mode];
     this.#changed(false);
+    this.ontool();
   }
 
   #changed(edited) {

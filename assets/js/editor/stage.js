@@ -228,6 +228,14 @@ export class Stage {
     if (intent.kind !== "pan") this.sheet.select(intent.index ?? null);
   }
 
+  /** For a press that began on something that covered the stage. It can draw, and is no click. */
+  takeOver(event) {
+    this.#room = [this.root.clientWidth, this.root.clientHeight]; // it was not measured while it was hidden
+    this.drawNext = true;
+    this.#press(event);
+    this.#drag.gaveFocus = true;
+  }
+
   #move(event) {
     const drag = this.#drag;
     const last = this.#pointers.get(event.pointerId);

@@ -64,11 +64,10 @@ export class JobView {
 
   #outcome(job) {
     if (!job || job.running) return null;
-    if (job.error) return h("p", { class: "rm-problem" }, job.error);
-    if (!job.summary) return null;
+    if (!job.error && !job.summary) return null;
     const href = address(`${this.route}/file`);
     const link = job.file && h("a", { href, download: job.file }, `Download ${job.file}`);
-    return h("p", { class: "rm-note" }, job.summary, " ", link);
+    return h("p", { class: job.error ? "rm-problem" : "rm-note" }, job.error || job.summary, " ", link);
   }
 
   /** With `download`, its file is fetched as soon as it is ready. */

@@ -2,14 +2,16 @@
 
 import { Editor } from "../editor/editor.js";
 import { startFrom } from "../editor/sheet.js";
-import { call, currentView, remember, sleep } from "../lib/api.js";
+import { call, currentView, goTo, remember, sleep } from "../lib/api.js";
 import { button, fill, h, isShown, joined, reported, toast, whenShown } from "../lib/dom.js";
 import { claimIfParked } from "../lib/gpu.js";
 import { JobView, ownJob } from "../lib/job.js";
 import { listen } from "../lib/keys.js";
+import { Shelf } from "../lib/shelf.js";
+import { Edits } from "./refine/edits.js";
 import { filmFrames } from "./refine/film.js";
 import { drawPicker } from "./refine/picker.js";
-import { changeMap, editPictures, slider } from "./refine/views.js";
+import { changeMap, slider } from "./refine/views.js";
 
 const STAGES = { create: "Generate", verify: "Verify", crop: "Crop", regenerate: "Regenerate", paste: "Paste back" };
 const SETTINGS = {
@@ -26,7 +28,8 @@ const mapValues = (object, change) =>
 
 function statusClass(trace, job) {
   if (job?.error) return "rm-problem";
-  return trace.passed ? "rm-pass" : "";
+  const isSuccess = trace.stage === "done" && trace.ending === "passed" && trace.passed;
+  return isSuccess && !job?.summary ? "rm-pass" : "";
 }
 
 function statusText(trace, job) {
@@ -46,29 +49,45 @@ class Refine {
   constructor(root, me) {
     this.root = root;
     this.me = me;
-    this.editor = new Editor("refine-editor", () => this.#drawControls());
+    this.editor = new Editor("refine-editor", () => this.#edited());
+    this.editor.ontool = () => this.#setMode("boxes");
+    this.drafts = new Shelf(`${me.owner}:refine`); // unsaved corrections, by loop
     this.#layOut();
     listen(this.workbench, [
       { keys: ["Enter"], help: "Run the next stage", run: () => this.#go("step") },
       { keys: ["Shift+Enter"], help: "Run to a pass or the budget", run: () => this.#go("run") },
       ...this.editor.bindings,
     ]);
-    addEventListener("hashchange", () => this.#route());
-    whenShown(root, () => this.#route());
+    // Going back from a loop leaves it, while coming from another tab finds it as it was.
+    addEventListener("hashchange", ({ oldURL }) => this.#route(new URL(oldURL).hash.startsWith("#refine")));
+    whenShown(root, () => this.#route(false));
   }
 
   #layOut() {
     this.picker = h("div", { class: "rm-picker" });
     this.status = h("div", { class: "rm-status", role: "status" });
     this.film = h("ol", { class: "rm-film", "aria-label": "Rounds" });
-    this.edits = h("div", { class: "rm-edits" });
+    this.edits = new Edits();
     this.comparison = h("div", { class: "rm-comparison", hidden: true });
     this.editor.stage.root.after(this.comparison);
+    // Only the slider's own handle is for comparing. A drag anywhere else is somebody drawing a box.
+    this.comparison.addEventListener("pointerdown", (event) => {
+      if (event.target.matches("input") || this.editor.stage.readOnly) return;
+      this.#setMode("boxes");
+      this.editor.stage.takeOver(event);
+    });
     this.download = new JobView(ownJob("steps"));
     this.branch = button("Branch from here", null, () => this.#send({ step: this.#shownIndex }));
+    this.keep = button("Use as the result", null, () => this.#send({ result: this.#shownIndex }));
+    const confirmed = () => ({ step: this.#shownIndex, correction: this.editor.sheet.value, go: "run" });
+    this.confirm = button("These boxes are right: repair", null, () => this.#send(confirmed()), {
+      class: "rm-primary",
+    });
     this.save = button("Save correction", null, () => this.#send(this.#userChanges()), { class: "rm-primary" });
     fill(
       this.editor.footer,
+      this.confirm,
+      this.keep,
       this.branch,
       this.save,
       button("Send to Annotate", null, () => this.#sendToQueue()),
@@ -79,7 +98,7 @@ class Refine {
       { class: "rm-refine", hidden: true },
       this.#buildToolbar(),
       this.status,
-      h("div", { class: "rm-bench" }, this.edits, this.editor.root),
+      h("div", { class: "rm-bench" }, this.edits.root, this.editor.root),
       this.film,
       this.download.root,
     );
@@ -88,7 +107,7 @@ class Refine {
 
   #buildToolbar() {
     const leave = () => {
-      if (this.editor.mayLeave()) this.#open(null);
+      if (this.editor.mayLeave()) goTo("refine");
     };
     const stop = reported(() => call(ownJob(`loop-${this.#loop}/stop`), {}));
     this.stages = h("ol", { class: "rm-stages" });
@@ -119,10 +138,11 @@ class Refine {
   #downloadSteps = reported(async () => {
     await call(`loops/${this.#loop}/download`, {});
     await this.download.watch(true);
+    if (this.download.result.querySelector("a")) this.download.show(null); // it would outlast what it links to
   });
 
   /** Opens the loop that the address names, or starts one from the item that it names. */
-  #route = reported(async () => {
+  #route = reported(async (mayClose) => {
     const { tab, values } = currentView();
     if (tab !== "refine" || !isShown(this.root)) return;
     if (values.item) {
@@ -130,7 +150,7 @@ class Refine {
       const loop = await call("loops", { item: values.item });
       await this.#open(loop);
     } else {
-      await this.#open(values.loop ?? this.#loop);
+      await this.#open(values.loop ?? (mayClose ? null : this.#loop));
     }
   });
 
@@ -147,6 +167,8 @@ class Refine {
     this.workbench.hidden = !loop;
     document.body.classList.toggle("rm-in-loop", Boolean(loop));
     this.editor.close();
+    this.edits.draw(loop, []);
+    this.download.show(null);
     if (!loop) return drawPicker(this.picker);
     // Until the loop has loaded, a click on either would be lost.
     this.step.disabled = true;
@@ -163,7 +185,7 @@ class Refine {
   get #shownIndex() {
     const { steps, stage, best, current } = this.#trace;
     if (this.#chosen !== null) return this.#chosen;
-    if (stage === "done") return best;
+    if (stage === "done") return this.#trace.ending === "unsure" ? current : best;
     const candidate = steps.findIndex(({ outcome, image }) => outcome === "pending" && image);
     return candidate < 0 ? current : candidate;
   }
@@ -179,8 +201,7 @@ class Refine {
     if (sheet.changed) return { settings, step: this.#shownIndex, correction: sheet.value };
     const pickedAnother = this.#chosen !== null && this.#chosen !== this.#trace.current;
     if (pickedAnother || this.#trace.stage === "done") return { settings, step: this.#shownIndex };
-    const texts = [...this.edits.querySelectorAll("textarea:enabled")].map(({ value }) => value);
-    return { settings, texts };
+    return { settings };
   }
 
   /** `howFar` is "step" for one stage, or "run" for all of them. */
@@ -195,10 +216,17 @@ class Refine {
     const loop = this.#loop;
     this.#running = true;
     try {
-      const state = await call(`loops/${loop}`, request);
-      if (request.correction) toast("Your correction is saved as an annotation.");
-      this.#chosen = null;
-      this.#mode = "boxes";
+      const instructions = await this.edits.takeAlong();
+      const state = await call(`loops/${loop}`, { ...request, instructions });
+      if (request.correction) {
+        this.drafts.delete(loop);
+        delete this.#drawn.editor; // the same correction again changes nothing else to draw
+        toast("Your correction is saved as an annotation.");
+      }
+      if (request.result === undefined) {
+        this.#chosen = null;
+        this.#mode = "boxes";
+      }
       if (loop === this.#loop) this.#watch(state);
     } catch (error) {
       this.#running = false;
@@ -212,10 +240,11 @@ class Refine {
     let state = firstState;
     while (loop === this.#loop) {
       const justEnded = this.#trace && this.#trace.stage !== "done" && state.trace.stage === "done";
+      if (!this.#trace) this.#chosen = this.#draftedStep(state.trace);
       this.#trace = state.trace;
       this.#job = state.job;
       this.#running = Boolean(state.job?.running);
-      if (justEnded && state.trace.best > 0) this.#mode = "slider";
+      if (justEnded && state.trace.best > 0 && state.trace.ending !== "unsure") this.#mode = "slider";
       claimIfParked(state.job);
       this.#draw();
       if (!this.#running) return;
@@ -238,8 +267,8 @@ class Refine {
     const step = trace.steps[index];
     this.#drawStatus();
     this.#ifNew("settings", trace.settings, () => this.#drawSettings());
-    this.#ifNew("film", [trace.steps, trace.best, index], () => this.#drawFilm());
-    this.#ifNew("edits", [trace.plan, trace.steps, index], () => this.#drawEdits(step));
+    this.#ifNew("film", [trace.steps, trace.best, trace.is_chosen, index], () => this.#drawFilm());
+    this.#ifNew("edits", [trace.plan.map(({ region }) => region), trace.steps, index], () => this.#drawEdits(step));
     this.editor.root.hidden = !step?.image;
     if (step?.image) {
       this.#ifNew("editor", [index, step.image, step.verdict, step.correction], () => this.#openInEditor(step));
@@ -278,10 +307,24 @@ class Refine {
       prediction: step.verdict,
       pending: "Not verified yet.",
     });
+    if (this.#draftedStep(this.#trace) === this.#shownIndex) this.editor.sheet.adopt(this.drafts.get(this.#loop).value);
+  }
+
+  /** The step that has an unsaved correction from before a reload, or null. */
+  #draftedStep({ steps }) {
+    const draft = this.drafts.get(this.#loop);
+    return draft && steps[draft.index]?.image === draft.image ? draft.index : null;
+  }
+
+  #edited() {
+    const { sheet, item } = this.editor;
+    if (sheet.changed) this.drafts.set(this.#loop, { index: this.#shownIndex, image: item.image, value: sheet.value });
+    else this.drafts.delete(this.#loop);
+    this.#setMode("boxes");
   }
 
   #drawControls() {
-    const { steps, current } = this.#trace;
+    const { steps, current, best, ending } = this.#trace;
     const index = this.#shownIndex;
     const locked = this.#running || steps[index]?.outcome === "pending";
     const corrected = this.editor.sheet.changed;
@@ -289,7 +332,10 @@ class Refine {
     this.step.disabled = this.#running;
     this.run.disabled = this.#running;
     this.stop.disabled = !this.#running;
+    this.edits.locked = this.#running;
     this.save.hidden = !corrected;
+    this.keep.hidden = locked || corrected || index === best;
+    this.confirm.hidden = locked || corrected || ending !== "unsure" || index !== current;
     this.branch.hidden = locked || corrected || index === current;
     for (const [mode, element] of Object.entries(this.modes)) {
       element.setAttribute("aria-pressed", mode === this.#mode);
@@ -317,14 +363,7 @@ class Refine {
     const planning = plan.length > 0 && this.#shownIndex === current;
     const edits = planning ? plan : (made?.edits ?? []);
     const base = planning ? steps[current] : steps[made?.parent];
-    const card = (edit) =>
-      h(
-        "section",
-        null,
-        editPictures(edit, base.image, size),
-        h("textarea", { rows: 3, maxlength: 2000, "aria-label": "Instruction", disabled: !planning }, edit.text),
-      );
-    fill(this.edits, edits.map(card));
+    this.edits.draw(this.#loop, edits, base?.image, size, planning);
   }
 
   #setMode(mode) {

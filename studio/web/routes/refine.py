@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from redmark.models.errors import RedmarkError, describe
+from redmark.models.generators import can_mend
+from redmark.models.refine import steering
 from redmark.models.refine.trace import LoopSettings, Trace
-from redmark.models.verdict import Judgement, Text
+from redmark.models.verdict import Box, Judgement, Text
 from redmark.storage import library, loops
 from redmark.storage.accounts import Role
 from redmark.storage.loops import LoopListing, StartingItem
@@ -18,12 +20,21 @@ from redmark.studio.workflows.choice import ModelChoice
 from redmark.studio.workflows.loop_files import write_files
 
 routes = Routes()
+_ITEMS_CONSIDERED = 96
+_ITEMS_SHOWN = 24
 
 
 @dataclass(frozen=True)
 class StartingPoints:
     loops: list[LoopListing]
     items: list[StartingItem]
+    beyond_the_generator: int  # failing items that are left out
+
+
+@dataclass(frozen=True)
+class Instruction:
+    region: Box  # of the planned edit that it is for
+    text: Text
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,18 @@ def _require_idle(call: Call, loop: str) -> None:
 @routes.on("GET", "/loops", Role.REVIEWER)
 def starting_points(call: Call, search: str = "") -> StartingPoints:
     workspace = call.visitor.workspace
-    return StartingPoints(loops.recent_loops(workspace, call.visitor.name), loops.starting_items(workspace, search))
+    generator = call.studio.model_status(call.visitor).generator.name
+    labels = workspace.settings().labels
+
+    def is_on_offer(item: StartingItem) -> bool:
+        if search.strip() or item.errors is None:
+            return True
+        return can_mend(generator, Judgement(boxes=item.errors).with_actions(labels).boxes, item.prompt)
+
+    found = loops.starting_items(workspace, search, _ITEMS_CONSIDERED)
+    offered = list(filter(is_on_offer, found))
+    own_loops = loops.recent_loops(workspace, call.visitor.name)
+    return StartingPoints(own_loops, offered[:_ITEMS_SHOWN], len(found) - len(offered))
 
 
 @routes.on("POST", "/loops", Role.REVIEWER)
@@ -77,11 +99,12 @@ def act(
     loop: str,
     step: int | None = None,
     correction: Judgement | None = None,
-    texts: list[Text] | None = None,
+    instructions: list[Instruction] | None = None,
+    result: int | None = None,
     settings: LoopSettings | None = None,
     go: Literal["step", "run"] | None = None,
 ) -> LoopView:
-    """Branch from `step`, with any `correction` of its verdict; rewrite the plan's `texts`; then go on."""
+    """Rewrite the plan's `instructions`; choose a `result`; branch from `step`, with any `correction`; then go on."""
     visitor = call.visitor
     workspace = visitor.workspace
     _require_idle(call, loop)
@@ -90,15 +113,19 @@ def act(
     trace = stored.trace
     trace.settings = settings or trace.settings
     try:
+        for instruction in instructions or []:
+            steering.rewrite(trace, instruction.region, instruction.text)
+        if result is not None:
+            steering.choose(trace, result)
         if step is not None:
             trace.branch(step)
             if correction:
                 loop_items.correct_step(workspace, stored, step, visitor.name, correction)
     except ValueError as error:
         raise RedmarkError(f"That is refused: {describe(error)}.") from error
-    for edit, text in zip(trace.plan, texts or [], strict=False):
-        edit.text = text
     loops.save_loop(workspace, stored)
+    if step is not None or result is not None:
+        call.studio.jobs.discard(_job_key(call, loop))  # its error is old news
 
     def save() -> None:
         loops.save_loop(workspace, stored)

@@ -6,18 +6,18 @@ import { button, h, joined } from "../../lib/dom.js";
 
 const OUTCOMES = { rolled_back: "rolled back", outvoted: "not chosen", failed: "failed", pending: "in progress" };
 
-function describeStep({ correction, verdict, note }) {
-  if (correction) return `${describeVerdict(correction)} (yours)`;
+function describeStep({ correction, is_annotated, verdict, note }) {
+  if (correction) return `${describeVerdict(correction)} (${is_annotated ? "annotated" : "yours"})`;
   return verdict ? describeVerdict(verdict) : note;
 }
 
 /** `shownIndex` is the step on display. `onchoose` is given the index of a frame that is clicked. */
-export function filmFrames({ steps, best }, shownIndex, onchoose) {
+export function filmFrames({ steps, best, is_chosen }, shownIndex, onchoose) {
   return steps.map((step, index) => {
     const title = joined(
       " · ",
       index === 0 ? "Start" : `Round ${step.round}`,
-      index === best && steps.length > 1 && "★ best",
+      index === best && steps.length > 1 && (is_chosen ? "★ your choice" : "★ best"),
       OUTCOMES[step.outcome],
     );
     const tooltip = joined(

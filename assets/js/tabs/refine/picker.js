@@ -4,6 +4,8 @@ import { address, call, goTo } from "../../lib/api.js";
 import { button, clock, fill, h, reported, searchBox } from "../../lib/dom.js";
 
 const NO_ITEMS = "No items here. Add the examples on the Data tab, or start from your own image below.";
+const BEYOND_THE_GENERATOR =
+  "Items that need something drawn are left out, since the generator cannot draw. Search finds them.";
 
 function itemTile({ id, image, prompt, question }) {
   const content = [h("img", { src: address(`thumbnails/${image}`), alt: "" }), h("span", null, prompt || question)];
@@ -26,7 +28,7 @@ function loopRow({ id, prompt, updated_at }, ondeleted) {
 }
 
 export const drawPicker = reported(async (root, search = "") => {
-  const { loops, items } = await call(`loops?${new URLSearchParams({ search })}`);
+  const { loops, items, beyond_the_generator: leftOut } = await call(`loops?${new URLSearchParams({ search })}`);
   const searchField = searchBox((words) => drawPicker(root, words));
   searchField.value = search;
   const title = h("h3", { class: "rm-grow" }, "Choose an item to repair");
@@ -35,7 +37,8 @@ export const drawPicker = reported(async (root, search = "") => {
   fill(
     root,
     h("div", { class: "rm-toolbar" }, title, searchField),
-    items.length ? tiles : h("p", { class: "rm-note" }, NO_ITEMS),
+    items.length ? tiles : !leftOut && h("p", { class: "rm-note" }, NO_ITEMS),
+    leftOut > 0 && h("p", { class: "rm-muted" }, BEYOND_THE_GENERATOR),
     rows.length > 0 && [h("h3", null, "Your loops"), h("ul", { class: "rm-listing" }, rows)],
   );
 });

@@ -27,7 +27,7 @@ export function editPictures(edit, image, size) {
 /** It starts at the middle of `region`, where the two differ. */
 export function slider(before, after, [width, height], region = [0, 0, width, height]) {
   const start = Math.round((50 * (region[0] + region[2])) / width); // per cent of the width
-  const front = h("img", { src: source(before), alt: "Before" });
+  const front = h("img", { src: source(before), alt: "Before", draggable: "false" });
   const oninput = () => frame.style.setProperty("--at", `${range.value}%`);
   const range = h("input", {
     type: "range",
@@ -41,11 +41,14 @@ export function slider(before, after, [width, height], region = [0, 0, width, he
   const frame = h(
     "div",
     { class: "rm-slider", style: `--at:${start}%;--ratio:${width / height}` },
-    h("img", { src: source(after), alt: "After" }),
+    h("img", { src: source(after), alt: "After", draggable: "false" }),
     front,
     range,
   );
-  return captioned("Before on the left, after on the right. Drag across it.", frame);
+  return captioned(
+    "Before on the left, after on the right. Drag the handle to compare, or elsewhere to draw a box.",
+    frame,
+  );
 }
 
 async function pixelsOf(name, context) {
