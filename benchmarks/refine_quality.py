@@ -1,6 +1,6 @@
 """How often the CPU defaults repair a picture and leave the rest of it, with contact sheets to judge by eye.
 
-    python -m benchmarks.refine_quality OUT ITEMS.jsonl... [--kinds unwanted count colour side right] [--tuning]
+    python -m benchmarks.refine_quality OUT ITEMS.jsonl... [--kinds unwanted count colour side right] [--half 0] [--made]
 
 Whether the rest is intact is for SigLIP 2 to say, which the loop does not use.
 """
@@ -8,6 +8,7 @@ Whether the rest is intact is for SigLIP 2 to say, which the loop does not use.
 import argparse
 import textwrap
 from collections import Counter, defaultdict
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -16,8 +17,9 @@ from transformers import AutoModel, AutoProcessor
 
 import redmark
 from benchmarks.common import report, timed
-from benchmarks.refine_cases import cases
+from benchmarks.refine_cases import cases, made_cases
 from redmark.models.claims.detector import DEFAULT_DETECTOR, load_detector
+from redmark.models.images import load_image
 from redmark.models.pictures import Picture
 
 JUDGE = "google/siglip2-base-patch16-224"
@@ -45,6 +47,15 @@ class Judge:
         features = self.model.get_image_features(**self.processor(images=crop, return_tensors="pt")).pooler_output
         return self.labels.index(label) in (self.texts @ features[0]).topk(AMONG).indices
 
+    def objects_in(self, path):
+        """Those of which the detector is sure and which the judge recognises, by label."""
+        image = load_image(Path(path))
+        objects = defaultdict(list)
+        for label, odds, box in self.detector.detect(Picture.of(image), closely=True):
+            if odds > SURE:
+                objects[label].append(box)
+        return {label: boxes for label, boxes in objects.items() if self.recognises(image.crop(boxes[0].pixels), label)}
+
     def lost(self, before, after, changing):
         lost = []
         for label, odds, box in self.detector.detect(Picture.of(before)):
@@ -70,7 +81,10 @@ def main(options):
     judge = Judge()
     tallies = defaultdict(Counter)
     sheets = defaultdict(list)
-    for case in (case for items in options.items for case in cases(items, 0 if options.tuning else 1)):
+    chosen = [
+        made_cases(items, judge.objects_in) if options.made else cases(items, options.half) for items in options.items
+    ]
+    for case in chain(*chosen):
         if options.kinds and case.kind not in options.kinds:
             continue
         with timed() as watch:
@@ -105,5 +119,6 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("items", type=Path, nargs="+")
     parser.add_argument("--kinds", nargs="+")
-    parser.add_argument("--tuning", action="store_true", help="the pictures that settings may be chosen on")
+    parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="settings were chosen on half 0")
+    parser.add_argument("--made", action="store_true", help="write wrong prompts from what the models see")
     main(parser.parse_args())

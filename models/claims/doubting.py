@@ -11,6 +11,7 @@ from redmark.models.verdict import Region
 _SURELY_FAILS = -1.1  # three to one against
 _FAILS_BEYOND_DOUBT = -2.0  # seven to one, for a model that nothing else supports
 _DISSENT = 1.5  # a VLM's answers lean towards a claim, so only above this does it really see what is claimed
+_GLIMPSE = -2.0  # log-odds of a detection
 
 
 def doubt_about(finding: Finding, error: Region, findings: Sequence[Finding], scene: Scene) -> str:
@@ -23,6 +24,8 @@ def doubt_about(finding: Finding, error: Region, findings: Sequence[Finding], sc
     both_agree = len(opinions) == 2 and max(opinions) < 0 and (finding.odds or 0) <= _SURELY_FAILS
     if not both_agree and min(opinions, default=0) > _FAILS_BEYOND_DOUBT:
         return "the verifier is not sure of it"
+    if error.action == "add" and finding.demand.kind == "count" and _may_be_enough(finding, scene):
+        return "more may be there, half hidden"
     if other := _mistaken_for(finding, findings, scene):
         return f"the detector may be mixing up {finding.demand.thing} and {other}"
     return ""
@@ -36,6 +39,14 @@ def _by_pixels(finding: Finding, error: Region, scene: Scene) -> float | None:
     if thing and finding.by_detector is None and error.action == "delete":
         return next((-found.odds for found in scene.of_kind(thing) if found.box == error.bbox), None)
     return finding.by_detector
+
+
+def _may_be_enough(finding: Finding, scene: Scene) -> bool:
+    """Things that overlap are counted as one, so this counts every glimpse."""
+    assert finding.demand.thing
+    labels = scene.labels_for(finding.demand.thing)
+    glimpses = [found for found in scene.detections if found.label in labels and found.odds > _GLIMPSE]
+    return not finding.demand.thing.colour and len(glimpses) >= finding.demand.least
 
 
 def _mistaken_for(finding: Finding, findings: Sequence[Finding], scene: Scene) -> str:

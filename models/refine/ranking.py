@@ -25,17 +25,17 @@ def change_in_claims(new: Judgement, old: Judgement) -> ClaimChanges | None:
         return None
     pairs = list(zip(old.claims, new.claims, strict=True))
 
-    def box_count(judgement: Judgement, claim: Claim) -> int:
-        return sum(region.span == claim.span for region in judgement.boxes)
+    def is_nearer(before: Claim, after: Claim) -> bool:
+        was = [region.action for region in old.boxes if region.span == before.span]
+        now = [region.action for region in new.boxes if region.span == before.span]
+        if was and set(now) - set(was):  # too few have become too many
+            return False
+        return 0 < len(now) < len(was) or (after.holds or 0) > _HEADWAY * (before.holds or 0)
 
     return ClaimChanges(
-        mended=[before for before, after in pairs if before.fails and _holds(after)],
+        mended=[before for before, after in pairs if before.fails and after.holds is not None and not after.fails],
         broken=[before for before, after in pairs if _holds(before) and not _holds(after)],
-        is_nearer=any(
-            0 < box_count(new, after) < box_count(old, before) or (after.holds or 0) > _HEADWAY * (before.holds or 0)
-            for before, after in pairs
-            if before.fails and after.fails
-        ),
+        is_nearer=any(is_nearer(before, after) for before, after in pairs if before.fails and after.fails),
     )
 
 
@@ -52,11 +52,9 @@ def compare(new: Judgement | None, old: Judgement | None) -> int:
 
     Better is to mend a claim and break none.
     """
-    if new is None or old is None or new.answer is None or old.answer is None:
-        return _sign(_rank(new), _rank(old))
-    if change := change_in_claims(new, old):
+    if new and old and (change := change_in_claims(new, old)):
         return -1 if change.broken else int(bool(change.mended))
-    if new.answer or old.answer:
+    if new is None or old is None or new.answer is not False or old.answer is not False:
         return _sign(_rank(new), _rank(old))
     return _compare_failures(new, old)
 
@@ -162,16 +160,23 @@ def end_if_finished(trace: Trace, *, is_repeat: bool = False) -> bool:
     judgement = trace.steps[trace.current].judgement
     if judgement is None or judgement.answer is None:
         reason = judgement.explanation if judgement else ""
-        trace.end("no_answer", f"The verifier gave no answer, so nothing was edited. {reason}".strip())
+        more = "more " if trace.current else ""
+        trace.end("no_answer", f"The verifier gave no answer, so nothing {more}was edited. {reason}".strip())
     elif judgement.answer:
         trace.end("passed", _whose_pass(trace))
     elif trace.spent >= trace.settings.rounds:
-        trace.end("budget", f"Stopped at the budget of {trace.settings.rounds} rounds.")
+        trace.end("budget", f"Stopped at the budget of {trace.settings.rounds} rounds.{_hint(trace)}")
     elif trace.fruitless >= STALL_ROUNDS:
-        trace.end("stall", f"Stopped: {STALL_ROUNDS} rounds in a row found no better image.")
+        trace.end("stall", f"Stopped: {STALL_ROUNDS} rounds in a row found no better image.{_hint(trace)}")
     elif is_repeat:
         trace.end("cycle", "Stopped: this round gave an image that the loop had already seen.")
     return trace.stage == "done"
+
+
+def _hint(trace: Trace) -> str:
+    step = trace.steps[trace.current]
+    is_half_way = step.outcome == "kept" and not step.improved
+    return f" Round {step.round} is not the result, though it may be nearer." if is_half_way else ""
 
 
 def _whose_pass(trace: Trace) -> str:

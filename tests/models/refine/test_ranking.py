@@ -40,6 +40,7 @@ def run(tmp_path, *verdicts, **settings):
         (rated(0.9, 0.9, None), -1),  # a pass, because one can no longer be checked
         (rated(0.9, 0.9, 0.5), -1),  # or is now disputed
         (rated(None, None, 0.9), 0),
+        (rated(0.5, 0.1, 0.9), 1),  # a sure failure has become a dispute
         (rated(0.4, 0.4, 0.9), 0),
     ],
 )
@@ -70,6 +71,12 @@ def test_a_half_way_step_that_leads_to_a_doubt_is_undone(tmp_path):
     loop = run(tmp_path, rated(0.02, 0.9, 0.9), unsure, rated(0.9, 0.9, 0.9))
     assert outcomes(loop) == ["rolled_back", "kept"]
     assert loop.trace.steps[2].parent == 0
+
+
+def test_too_many_is_no_nearer_than_too_few(tmp_path):
+    too_few = rated(0.01, 0.9, 0.9)
+    too_few.boxes = [region.model_copy(update={"action": "add"}) for region in too_few.boxes]
+    assert outcomes(run(tmp_path, too_few, rated(0.2, 0.9, 0.9))) == ["rolled_back"] * 3
 
 
 def test_after_a_rollback_the_claims_are_tried_one_at_a_time(tmp_path):
