@@ -1,6 +1,6 @@
 """How often the CPU defaults repair a picture and leave the rest of it, with contact sheets to judge by eye.
 
-    python -m benchmarks.refine_quality OUT ITEMS.jsonl... [--kinds unwanted count colour side right] [--half 0] [--made]
+    python -m benchmarks.refine_quality OUT ITEMS.jsonl... [--kinds KIND...] [--half 0] [--made]
 
 Whether the rest is intact is for SigLIP 2 to say, which the loop does not use.
 """
@@ -118,7 +118,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("items", type=Path, nargs="+")
-    parser.add_argument("--kinds", nargs="+")
+    parser.add_argument("--kinds", nargs="+", choices=["unwanted", "count", "colour", "side", "right"])
     parser.add_argument("--half", type=int, choices=[0, 1], default=1, help="settings were chosen on half 0")
     parser.add_argument("--made", action="store_true", help="write wrong prompts from what the models see")
     main(parser.parse_args())

@@ -301,6 +301,8 @@ def _text(prompt: str, quote: Word) -> Demand:
 def _denial_before(mention: Mention) -> Word | None:
     """In "a cat not on a sofa" and "a man not wearing a hat", only the relation is denied."""
     lead = [word for word in mention.lead if word.role != "is"]
+    if [word.role for word in lead[-2:]] == ["no", "has"]:  # "without showing a dog"
+        return lead[-2]
     if having(lead[-1:], "no"):
         return lead[-1]
     if not (nots := having(lead, "not")):

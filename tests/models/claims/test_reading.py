@@ -75,6 +75,7 @@ def summary(prompt):
         ("a black man", "man; attribute: a black man"),
         ("a cat that is not left of a dog", "cat; dog; cat not left dog"),
         ("a cloud shaped like a dog", "cloud; relation: a cloud shaped like a dog"),
+        ("a harbour, avoid depicting boats", "harbour; no boat"),
         ("two turtles, without any boxes", "turtle; 2 turtle; no box"),
         ("a photo", ""),
         ("I want a cat, and I don't want any dogs in it.", "cat; no dog"),
