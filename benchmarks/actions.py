@@ -22,7 +22,7 @@ TABS = {
     "Verify": "#tab-verify table",
     "Train": "#train-model",
     "ROVER": "#tab-rover .rm-empty",
-    "Data": "text=This workspace has",
+    "Library": ".rm-facets button",
     "Team": "#tab-team :text('a1')",
 }
 SLICE = {"run": "base", "outcome": "misplaced", "by": "generator", "value": "g3"}
@@ -36,8 +36,8 @@ ROUTES = {
     "inspect: group": ("inspect/scores", {"chosen": {"run": "base", "by": "generator"}}),
     "inspect: compare": ("inspect/scores", {"chosen": {"run": "base", "against": "base"}}),
     "inspect: filter": ("inspect/page", {"chosen": SLICE}),
-    "inspect: tag": ("inspect/tags", {"item": 1, "tags": ["odd"]}),
-    "inspect: send a slice to the queue": ("inspect/queue", {"chosen": SLICE}),
+    "inspect: tag": ("library/edit", {"item": 1, "amendment": {"add_tags": ["odd"]}}),
+    "inspect: count a slice": ("selection/count", {"picked": {"slice": SLICE}}),
     "refine: search": ("loops?search=nothing", None),
     "refine: start": ("loops", {"item": "n5"}),
 }
@@ -47,7 +47,6 @@ EVENTS = {
     "team: change the overlap": ("save", [*SETTINGS[:2], 2, *SETTINGS[3:]]),
     "verify: archive a run": ("toggle_archive", ["base"]),
     "verify: bring it back": ("toggle_archive", ["base"]),
-    "data: archive a fifth": ("archive", ["generator=g4"]),
 }
 # Not exported whole: m1 and hub copy the picture into each row, and viverbench takes only that benchmark's items.
 _SPECIAL = ("m1", "hub", "viverbench")

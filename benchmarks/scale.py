@@ -59,8 +59,7 @@ def queue_and_inspect(folder, count):
             pages = []
 
             def turn(request=request, pages=pages):
-                after = pages[-1]["next"] if pages else None
-                pages.append(client.call("inspect/page", request | {"after": after}))
+                pages.append(client.call("inspect/page", request | {"start": 60 * len(pages)}))
 
             report(
                 "Inspect",

@@ -11,7 +11,8 @@ from redmark.api import Spec, choose_models
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.models.verifiers.options import VerifierOptions
-from redmark.storage import library
+from redmark.storage import deleting, library
+from redmark.storage.catalogue import browsing
 from redmark.storage.exporting.manifest import Manifest
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.importing.sources import Source
@@ -20,7 +21,7 @@ from redmark.storage.scoring import evaluation
 from redmark.storage.scoring.figures import Evaluation
 from redmark.storage.selection import Matching
 from redmark.storage.workspace import Counts, NoWorkspace, Workspace
-from redmark.studio.workflows import exporting, importing, workspaces
+from redmark.studio.workflows import amending, exporting, importing, likeness, workspaces
 from redmark.studio.workflows.predicting import RunResult, run_verifier
 
 AnyPath = str | os.PathLike[str]
@@ -71,6 +72,39 @@ class OpenWorkspace:
                 truth=truth.with_actions(labels) if truth else None,
             )
 
+    def ids(self, search: str = "", *, sort: str = "import") -> list[str]:
+        """As `redmark list`."""
+        keys = browsing.keys_on(self._workspace, browsing.Shelf.model_construct(search=search, sort=sort))
+        return library.ids_of(self._workspace, keys.tolist())
+
+    def similar(self, item_id: str, search: str = "") -> list[str]:
+        """The ids of the matching items that look most like this one, the likest first."""
+        keys = likeness.similar(self._workspace, choose_models(None, None).host, item_id, Matching(search), Progress())
+        return library.ids_of(self._workspace, keys)
+
+    def duplicates(self, search: str = "") -> list[list[str]]:
+        """Groups of ids whose files differ and whose pictures hardly do."""
+        groups = likeness.near_duplicates(self._workspace, choose_models(None, None).host, Matching(search), Progress())
+        return [library.ids_of(self._workspace, group) for group in groups]
+
+    def edit(
+        self,
+        *ids: str,
+        search: str = "",
+        prompt: str | None = None,
+        meta: Mapping[str, JsonValue] | None = None,
+        tags: Sequence[str] = (),
+        untags: Sequence[str] = (),
+    ) -> int:
+        """As `redmark edit`. A meta value of None removes its key. Returns how many items it changed."""
+        return amending.edit(
+            self._workspace, ids, search, prompt=prompt, meta=meta or {}, tags=tags, untags=untags
+        ).changed
+
+    def delete(self, *ids: str, search: str = "") -> int:
+        """As `redmark delete --yes`. Returns how many items it removed."""
+        return deleting.delete_items(self._workspace, library.named_keys(self._workspace, ids, search), Progress())
+
     def evaluate(
         self, run: str, *, by: str | None = None, against: str | None = None, include_trained: bool = False
     ) -> Evaluation:
@@ -88,6 +122,8 @@ class OpenWorkspace:
         meanings: Mapping[str, str] | None = None,
         meta: Mapping[str, JsonValue] | None = None,
         tags: Sequence[str] = (),
+        update: bool = False,
+        keep_both: bool = False,
     ) -> ImportReport:
         """As `redmark import`. A bad row fails alone, and is listed in the report's `problems`."""
         progress = Progress()
@@ -99,6 +135,8 @@ class OpenWorkspace:
             prompt=prompt,
             meta=meta,
             tags=tags,
+            update=update,
+            keep_both=keep_both,
         )
         source = Source(importing.local_path(os.fspath(path), progress), options)
         return importing.import_source(self._workspace, source, progress)

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Integer, Table, delete, func, insert, select
 from redmark.models.errors import RedmarkError
 from redmark.models.progress import Progress
 from redmark.storage import chores, integrity, pairing, tables
+from redmark.storage.catalogue import words
 from redmark.storage.database import DATABASE_FILE, Database, file_url
 from redmark.storage.image_store import BadImage, ImageStore
 from redmark.storage.importing import archives
@@ -180,6 +181,7 @@ def _copy_tables(source: Connection, target: Connection, progress: Progress) -> 
             target.execute(insert(table), [dict(row) for row in rows])
         if target.dialect.name == "postgresql":
             _advance_sequence(target, table)
+    words.rebuild(target)
 
 
 def _advance_sequence(connection: Connection, table: Table) -> None:

@@ -96,6 +96,20 @@ class Database:
             yield connection
 
     @contextmanager
+    def erasing(self) -> Iterator[Connection]:
+        """As `write`, and SQLite overwrites what is deleted."""
+        with self.write() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            yield connection
+
+    def empty_log(self) -> None:
+        """SQLite's log keeps the pages of earlier writes. It stays as it is if somebody is reading those."""
+        if self.is_sqlite:
+            with self._writer, closing(sqlite3.connect(str(self.file), timeout=0.5)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
         try:
             with self.engine.begin() as connection:

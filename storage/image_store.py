@@ -135,13 +135,20 @@ class ImageStore:
     def thumbnail(self, name: str) -> bytes:
         """A small JPEG, made on first use. Its folder can be deleted at any time."""
         source = self.path(name)
-        path = self.folder.with_name("thumbnails") / name[:2] / f"{source.stem}.jpg"
+        path = self._thumbnail_path(name)
         if not path.exists():
             with opened(read_bytes(source), name) as image:
                 image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
                 image.save(buffer := io.BytesIO(), "JPEG", quality=80)
             _write_whole(path, buffer.getvalue())
         return without_metadata(path.read_bytes())  # Pillow carries a JPEG's comment over
+
+    def _thumbnail_path(self, name: str) -> Path:
+        return self.folder.with_name("thumbnails") / name[:2] / f"{self.path(name).stem}.jpg"
+
+    def remove(self, name: str) -> None:
+        for path in (self._thumbnail_path(name), self.path(name).with_suffix(".damaged"), self.path(name)):
+            path.unlink(missing_ok=True)
 
     def clear_abandoned(self) -> None:
         """Remove the half-written files of killed processes."""

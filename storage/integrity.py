@@ -1,6 +1,6 @@
 """Finding what is missing or damaged in a workspace."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -25,14 +25,17 @@ class Checkup:
     problems: list[str]
 
 
-def images_in_use(connection: Connection) -> dict[str, str]:
-    """Each stored name, with one thing that needs it."""
-    used = dict.fromkeys(loop_images(connection), "a Refine loop")
-    used |= dict.fromkeys(rover_images(connection), "a ROVER task or output")
-    pictured = select(*tables.items.c["id", "image", "references"])
+def uses_of_images(connection: Connection, after_item: int = 0, since: float = 0) -> Iterator[tuple[str, str]]:
+    """Stored names, each with a thing that needs it. The limits leave out older items, and loops that are older."""
+    yield from ((name, "a Refine loop") for name in loop_images(connection, since))
+    yield from ((name, "a ROVER task or output") for name in rover_images(connection))
+    pictured = select(*tables.items.c["id", "image", "references"]).where(tables.items.c.pk > after_item)
     for item_id, image, references in connection.execute(pictured, execution_options={"yield_per": PAGE}):
-        used |= dict.fromkeys((image, *references), f'item "{item_id}"')
-    return used
+        yield from ((name, f'item "{item_id}"') for name in (image, *references))
+
+
+def images_in_use(connection: Connection) -> dict[str, str]:
+    return dict(uses_of_images(connection))
 
 
 def describe_bad_images(bad: Iterable[BadImage], used: Mapping[str, str]) -> list[str]:

@@ -1,20 +1,19 @@
 """Stored Refine loops. A trace is a JSON document here, whose images are in the image store."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, or_, select, update
 
 from redmark.models.errors import RedmarkError
 from redmark.models.refine.trace import Trace
 from redmark.models.verdict import Region
 from redmark.storage.rows import PAGE
 from redmark.storage.runs import require_run
-from redmark.storage.selection import matching
-from redmark.storage.tables import items, loops, predictions
+from redmark.storage.tables import discarded, items, loops, predictions
 from redmark.storage.workspace import Workspace
 
 
@@ -33,12 +32,10 @@ class LoopListing:
 
 
 @dataclass(frozen=True)
-class StartingItem:
-    id: str
-    image: str
+class FailingItem:
+    pk: int
     prompt: str
-    question: str
-    errors: list[Region] | None  # by its truth or else its prediction. None unless it fails
+    errors: list[Region]  # its truth's or else its prediction's
 
 
 @dataclass(frozen=True)
@@ -84,12 +81,16 @@ def read_loop(workspace: Workspace, loop_id: str, owner: str) -> StoredLoop:
 def save_loop(workspace: Workspace, loop: StoredLoop) -> None:
     change = update(loops).where(loops.c.id == loop.id).values(trace=loop.trace.model_dump(), updated_at=time.time())
     with workspace.write() as connection:
-        connection.execute(change)
+        if connection.execute(change).rowcount:
+            return
+        discard_images(connection, images_of(loop.trace.model_dump()))
+    raise RedmarkError("This loop has been deleted, or its item has.")
 
 
 def delete_loop(workspace: Workspace, loop_id: str, owner: str) -> None:
     with workspace.write() as connection:
-        connection.execute(delete(loops).where(loops.c.id == loop_id, loops.c.owner == owner))
+        deletion = delete(loops).where(loops.c.id == loop_id, loops.c.owner == owner).returning(loops.c.trace)
+        discard_images(connection, [name for trace in connection.scalars(deletion) for name in images_of(trace)])
 
 
 def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[LoopListing]:
@@ -99,23 +100,15 @@ def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[Loop
         return [LoopListing(*row) for row in connection.execute(query.order_by(loops.c.updated_at.desc()).limit(limit))]
 
 
-def starting_items(workspace: Workspace, search: str, limit: int) -> list[StartingItem]:
-    """Items to start a loop from: whatever is searched for, else failing ones, else any."""
+def failing_items(workspace: Workspace, limit: int) -> list[FailingItem]:
     is_shown = (predictions.c.item_pk == items.c.pk) & (predictions.c.run_pk == items.c.shown_run_pk)
-    columns = (items.c.id, items.c.image, items.c.prompt, items.c.question, items.c.truth)
-    query = select(*columns, predictions.c.answer, predictions.c.boxes).outerjoin(predictions, is_shown)
-    query = query.order_by(items.c.pk).limit(limit)
+    query = select(items.c.pk, items.c.prompt, items.c.truth, predictions.c.boxes).outerjoin(predictions, is_shown)
     with workspace.read() as connection:
-        failing = [] if search.strip() else connection.execute(query.where(Failing().condition(connection))).all()
-        found = failing or connection.execute(query.where(~items.c.archived, matching(search))).all()
-    return [StartingItem(row.id, row.image, row.prompt, row.question, _errors_in(row)) for row in found]
-
-
-def _errors_in(row: Row[*tuple[Any, ...]]) -> list[Region] | None:
-    truth = row.truth or {}
-    answer = truth.get("answer", row.answer)
-    boxes = truth.get("boxes") or row.boxes or []
-    return [Region.model_validate(box) for box in boxes] if answer is False else None
+        found = connection.execute(query.where(Failing().condition(connection)).order_by(items.c.pk).limit(limit))
+        return [
+            FailingItem(pk, prompt, list(map(Region.model_validate, (truth or {}).get("boxes") or predicted or [])))
+            for pk, prompt, truth, predicted in found
+        ]
 
 
 def batch_loops(workspace: Workspace, batch: str) -> dict[int, str]:
@@ -124,8 +117,19 @@ def batch_loops(workspace: Workspace, batch: str) -> dict[int, str]:
         return dict(connection.execute(select(loops.c.item_pk, loops.c.id).where(loops.c.batch == batch)).all())
 
 
-def loop_images(connection: Connection) -> Iterator[str]:
-    for trace in connection.scalars(select(loops.c.trace), execution_options={"yield_per": PAGE}):
-        yield from trace["references"]
-        for step in trace["steps"]:
-            yield from filter(None, [step["image"], *(edit["patch"] for edit in step["edits"])])
+def loop_images(connection: Connection, since: float = 0) -> Iterator[str]:
+    traces = select(loops.c.trace).where(loops.c.updated_at >= since)
+    for trace in connection.scalars(traces, execution_options={"yield_per": PAGE}):
+        yield from images_of(trace)
+
+
+def images_of(trace: dict[str, Any]) -> Iterator[str]:
+    yield from trace["references"]
+    for step in trace["steps"]:
+        yield from filter(None, [step["image"], *(edit["patch"] for edit in step["edits"])])
+
+
+def discard_images(connection: Connection, names: Iterable[str]) -> None:
+    """The next `deleting.sweep` removes those of them that nothing uses."""
+    if rows := [{"image": name} for name in set(names)]:
+        connection.execute(insert(discarded), rows)

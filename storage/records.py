@@ -1,18 +1,27 @@
 """The record: an item with its annotations and predictions, as items.jsonl has it."""
 
+import hashlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 
-from redmark.models.verdict import Judgement, Size, Text, Verdict
+from redmark.models.errors import RedmarkError
+from redmark.models.verdict import MAX_TEXT, Judgement, Size, Text, Verdict
 
 MAX_REFERENCES = 16
+MAX_META = 5 * MAX_TEXT  # characters of JSON
 LOCAL_NAME = "local"  # whoever works in a studio that has no accounts
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Trimmed = Annotated[Text, StringConstraints(strip_whitespace=True)]
 Author = Literal["person", "model", "script"]
+
+
+class NoSuchItem(RedmarkError):
+    """It was never there, or has been deleted."""
 
 
 class Annotation(Judgement):
@@ -53,6 +62,20 @@ class Prediction(Verdict):
     run: Name = "imported"
 
 
+class EarlierPrompt(BaseModel):
+    """A prompt that has been corrected. Nothing that was said of it counts for the present one."""
+
+    prompt: Trimmed = ""
+    question: Trimmed = ""
+    replaced_at: datetime | None = None
+    annotations: list[Annotation] = Field(default_factory=list)
+    predictions: list[Prediction] = Field(default_factory=list)
+
+
+def identity_of(image: str, references: Sequence[str], prompt: str, question: str) -> str:
+    return hashlib.sha256(pydantic_core.to_json([image, references, prompt, question])).hexdigest()[:32]
+
+
 class Record(BaseModel):
     """`image` and `references` are paths in a file, and stored names in a workspace."""
 
@@ -69,6 +92,7 @@ class Record(BaseModel):
     archived: bool = False
     annotations: list[Annotation] = Field(default_factory=list)
     predictions: list[Prediction] = Field(default_factory=list)
+    earlier_prompts: list[EarlierPrompt] = Field(default_factory=list)  # the oldest first
 
     @model_validator(mode="after")
     def _says_what_to_check(self) -> Self:

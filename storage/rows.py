@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue, TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, select
 
-from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Judgement, Region, Verdict
 from redmark.storage import tables
-from redmark.storage.records import Annotation, Record, StoredItem
+from redmark.storage.records import Annotation, EarlierPrompt, NoSuchItem, Record, StoredItem
 
 PAGE = 2000  # rows a query or a transaction: small enough that a save never waits long behind one
 _REGIONS = TypeAdapter(list[Region])
@@ -28,8 +27,10 @@ _PREDICTIONS = (
     .order_by(tables.predictions.c.created_at, tables.predictions.c.run_pk)
 )
 _BRIEF_PREDICTIONS = _PREDICTIONS.with_only_columns(
-    *tables.predictions.c["item_pk", "status", "answer", "p_false"], tables.runs.c.name.label("run")
+    *tables.predictions.c["item_pk", "run_pk", "status", "answer", "p_false", "score", "boxes"],
+    tables.runs.c.name.label("run"),
 )
+_EARLIER = select(tables.earlier_prompts).where(tables.earlier_prompts.c.item_pk.in_(_PKS)).order_by("pk")
 _ITEMS = select(tables.items).where(tables.items.c.pk.in_(_PKS))
 _ITEM_BY_PK = select(tables.items).where(tables.items.c.pk == bindparam("key"))
 _ITEM_BY_ID = select(tables.items).where(tables.items.c.id == bindparam("key"))
@@ -60,6 +61,22 @@ def prediction_row(item_pk: int, run_pk: int, verdict: Verdict, now: float) -> d
     return row
 
 
+def earlier_row(item_pk: int, identity: str, earlier: EarlierPrompt) -> dict[str, Any]:
+    return {"item_pk": item_pk, "identity": identity, "record": earlier.model_dump(mode="json", exclude_defaults=True)}
+
+
+def insert_tuples(
+    connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]], names: Sequence[str] = ()
+) -> None:
+    """Straight to the driver, with values as it takes them. SQLAlchemy's work on each row took a sixth of an import."""
+    if not rows:
+        return
+    dialect = connection.dialect
+    columns = [dialect.identifier_preparer.quote(name) for name in names or table.columns.keys()]
+    marks = ", ".join(["?" if dialect.paramstyle == "qmark" else "%s"] * len(columns))
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({marks})", list(rows))
+
+
 def as_dict(row: Row[*tuple[Any, ...]]) -> dict[str, Any]:
     return dict(zip(row._fields, row, strict=True))
 
@@ -78,7 +95,9 @@ def read_item(connection: Connection, key: int | str) -> StoredItem:
     """An item by its primary key or by its id."""
     row = connection.execute(_ITEM_BY_PK if isinstance(key, int) else _ITEM_BY_ID, {"key": key}).first()
     if row is None:
-        raise RedmarkError(f'There is no item "{key}" in this workspace.')
+        raise NoSuchItem(
+            "That item has been deleted." if isinstance(key, int) else f'There is no item "{key}" in this workspace.'
+        )
     return StoredItem._make(row)
 
 
@@ -88,8 +107,14 @@ def annotation_rows(connection: Connection, pks: Sequence[int]) -> dict[int, lis
 
 
 def prediction_rows(connection: Connection, pks: Sequence[int], *, brief: bool = False) -> dict[int, list[Row[Any]]]:
-    """Every prediction of these items, oldest first, each with its `run`. `brief` leaves out boxes and text."""
+    """Every prediction of these items, oldest first, each with its `run`. `brief` leaves out claims and text."""
     return _by_item(connection.execute(_BRIEF_PREDICTIONS if brief else _PREDICTIONS, {"pks": pks}).all())
+
+
+def earlier_records(connection: Connection, pks: Sequence[int]) -> dict[int, list[dict[str, Any]]]:
+    """The earlier prompts of these items, oldest first."""
+    rows = _by_item(connection.execute(_EARLIER, {"pks": pks}).all())
+    return defaultdict(list, {pk: [row.record for row in found] for pk, found in rows.items()})
 
 
 def _by_item(rows: Sequence[Any]) -> dict[int, list[Row[Any]]]:
@@ -119,18 +144,21 @@ class History(NamedTuple):
     item: StoredItem
     annotations: list[Row[Any]]
     predictions: list[Row[Any]]
+    earlier_prompts: list[dict[str, Any]]
 
     def record(self) -> Record:
         annotations = [as_dict(row) for row in self.annotations]
         predictions = [as_dict(row) for row in self.predictions]
-        return Record.model_validate(self.item._asdict() | {"annotations": annotations, "predictions": predictions})
+        said = {"annotations": annotations, "predictions": predictions, "earlier_prompts": self.earlier_prompts}
+        return Record.model_validate(self.item._asdict() | said)
 
 
 def histories_of(connection: Connection, page: Sequence[StoredItem]) -> list[History]:
     pks = [item.pk for item in page]
     annotations = annotation_rows(connection, pks)
     predictions = prediction_rows(connection, pks)
-    return [History(item, annotations[item.pk], predictions[item.pk]) for item in page]
+    earlier = earlier_records(connection, pks)
+    return [History(item, annotations[item.pk], predictions[item.pk], earlier[item.pk]) for item in page]
 
 
 def item_histories(connection: Connection, *where: ColumnElement[bool]) -> Iterator[History]:

@@ -12,7 +12,7 @@ from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Verdict
 from redmark.storage import chores, standing
 from redmark.storage.rows import prediction_row
-from redmark.storage.tables import predictions, reservations, runs, training_images
+from redmark.storage.tables import items, predictions, reservations, runs, training_images
 from redmark.storage.workspace import Workspace
 
 RunSettings = Mapping[str, JsonValue]  # all that decides a verifier's verdicts; empty for an imported run
@@ -143,10 +143,17 @@ def archive_run(workspace: Workspace, name: str, archived: bool) -> None:
     chores.finish(workspace.database)
 
 
-def save_predictions(workspace: Workspace, run_pk: int, verdicts: Mapping[int, Verdict]) -> int:
-    """Store verdicts by item, and return how many were new. Only a failure is ever replaced."""
-    ours = (predictions.c.run_pk == run_pk, predictions.c.item_pk.in_(verdicts))
+def save_predictions(
+    workspace: Workspace, run_pk: int, verdicts: Mapping[int, Verdict], identities: Mapping[int, str] | None = None
+) -> int:
+    """Store verdicts by item, and return how many were new. Only a failure is ever replaced.
+
+    `identities` are the items' when the verifier saw them. One that has since been corrected or deleted gets nothing.
+    """
     with workspace.write() as connection:
+        now_there = connection.execute(select(items.c.pk, items.c.identity).where(items.c.pk.in_(verdicts))).all()
+        verdicts = {pk: verdicts[pk] for pk, identity in now_there if not identities or identities[pk] == identity}
+        ours = (predictions.c.run_pk == run_pk, predictions.c.item_pk.in_(verdicts))
         connection.execute(delete(predictions).where(*ours, predictions.c.status == "failed"))
         present = set(connection.scalars(select(predictions.c.item_pk).where(*ours)))
         now = time.time()

@@ -2,67 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    FunctionElement,
-    Text,
     and_,
     case,
-    cast,
     func,
-    literal_column,
     select,
-    true,
 )
-from sqlalchemy.ext.compiler import compiles
 
+from redmark.storage.catalogue.searching import matching
 from redmark.storage.tables import annotations, items
-
-
-class _Spelled(FunctionElement[str]):
-    """Takes a JSON value as text, then its document and path. SQLite alone would give true and false as 1 and 0."""
-
-    type = Text()
-    inherit_cache = True
-
-
-@compiles(_Spelled)
-def _as_it_is(element: _Spelled, compiler: Any, **options: Any) -> str:
-    return str(compiler.process(next(iter(element.clauses)), **options))
-
-
-@compiles(_Spelled, "sqlite")
-def _with_words(element: _Spelled, compiler: Any, **options: Any) -> str:
-    value, *place = element.clauses
-    words: list[ColumnElement[str]] = [literal_column("'true'"), literal_column("'false'")]
-    spelled = case({word: word for word in words}, value=func.json_type(*place), else_=value)
-    return str(compiler.process(spelled, **options))
-
-
-def meta_value(key: str) -> ColumnElement[Any]:
-    """A `meta` value as text, and the empty string where an item lacks the key."""
-    key = key.replace('"', "")
-    return func.coalesce(_Spelled(cast(items.c.meta[key].as_string(), Text), items.c.meta, f'$."{key}"'), "")
-
-
-def matching(search: str) -> ColumnElement[bool]:
-    """Every word must be in the prompt or question, or be the id. `key=value` matches `meta`, `#word` a tag."""
-    conditions = []
-    for word in search.replace("\0", " ").split():
-        key, _, value = word.partition("=")
-        if key and value:
-            conditions.append(meta_value(key) == value)
-        elif word.startswith("#") and len(word) > 1:
-            conditions.append(cast(items.c.tags, Text).contains(f'"{word[1:]}"', autoescape=True))
-        else:
-            in_text = items.c.prompt.icontains(word, autoescape=True) | items.c.question.icontains(
-                word, autoescape=True
-            )
-            conditions.append(in_text | (items.c.id == word))
-    return and_(true(), *conditions)
 
 
 class Selection(Protocol):
@@ -84,7 +36,7 @@ class Matching:
     overlap: int = 1  # only those with this many answers, or a review
 
     def condition(self, connection: Connection) -> ColumnElement[bool]:
-        conditions = [matching(self.search)]
+        conditions = [matching(connection, self.search)]
         if self.keys is not None:
             conditions.append(items.c.pk.in_(self.keys))
         if self.identities is not None:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, Table, bindparam, case, delete, func, insert, select, update
+from sqlalchemy import Connection, Select, Table, bindparam, case, delete, func, insert, select, update
 
 from redmark.models.agreement import consensus
 from redmark.models.metrics import agree, score, score_claims
 from redmark.storage import tables
+from redmark.storage.catalogue import changes, facts
 from redmark.storage.database import Database
 from redmark.storage.records import Annotation, Prediction, StoredItem, Truth
 from redmark.storage.rows import PAGE, annotation_of, annotation_rows, as_dict, prediction_rows, read_items
@@ -57,6 +58,7 @@ class Standing(NamedTuple):
     latest: set[int]  # positions, among the revisions, of those in force
     scores: list[dict[str, Any]]
     claim_scores: list[dict[str, Any]]
+    facts: list[facts.Fact]
 
 
 def assess(
@@ -95,14 +97,16 @@ def assess(
         reviewed=reviewed_at is not None,
         is_short_of_answers=given < settings.overlap,
     )
-    columns = _shown(predictions, runs, settings) | {
+    shown = _shown(predictions, runs, settings)
+    columns = _columns_for(shown, runs) | {
         "state": state,
         "responses": given,
         "attention": 0 if item.archived else int(attention),
         "truth": truth and truth.model_dump(mode="json", exclude_defaults=True),
     }
+    judged = _facts_for(item.pk, truth, shown)
     if item.archived or not truth:
-        return Standing(columns, latest, [], [])
+        return Standing(columns, latest, [], [], judged)
     scores = [_score_row(item, prediction, runs, truth) for prediction in predictions]
     claim_scores = [
         {"run_pk": runs[prediction.run].pk, "item_pk": item.pk, "kind": kind, **vars(tally)}
@@ -110,7 +114,7 @@ def assess(
         if prediction.claims
         for kind, tally in score_claims(prediction, truth).items()
     ]
-    return Standing(columns, latest, scores, claim_scores)
+    return Standing(columns, latest, scores, claim_scores, judged)
 
 
 def _truth(annotation: Annotation, **changes: Any) -> Truth:
@@ -142,12 +146,22 @@ def _state(*, archived: bool, requested_at: float, revised_at: float, reviewed: 
     return "open" if is_requested or (is_short_of_answers and not reviewed) else "done"
 
 
-def _shown(
-    predictions: Sequence[Prediction | Row[Any]], runs: Mapping[str, RunFacts], settings: Settings
-) -> dict[str, Any]:
+def _shown(predictions: Sequence[Prediction], runs: Mapping[str, RunFacts], settings: Settings) -> Prediction | None:
     """The chosen run's prediction, else the newest that has an answer, else the newest."""
     live = [one for one in reversed(predictions) if not runs[one.run].archived and one.status != "failed"]
-    shown = max(live, key=lambda one: (one.run == settings.shown_run, one.answer is not None), default=None)
+    return max(live, key=lambda one: (one.run == settings.shown_run, one.answer is not None), default=None)
+
+
+def _facts_for(pk: int, truth: Truth | None, shown: Prediction | None) -> list[facts.Fact]:
+    """An item's verdict and labels are its truth's or, lacking one, its prediction's."""
+    judgement = truth or shown
+    if judgement is None:
+        return facts.judged(pk, None, [], None)
+    labels = [region.label for region in judgement.boxes]
+    return facts.judged(pk, judgement.answer, labels, shown.score if shown else None)
+
+
+def _columns_for(shown: Prediction | None, runs: Mapping[str, RunFacts]) -> dict[str, Any]:
     if shown is None:
         return {"shown_run_pk": None, "certainty": UNPREDICTED}
     certainty = 0.0 if shown.answer is None else 1.0 if shown.p_false is None else abs(2 * shown.p_false - 1)
@@ -232,6 +246,7 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
     predictions = prediction_rows(connection, pks)
     runs = run_facts(connection, {item.image for item in items})
     item_changes = []
+    judged = []
     flag_changes = []
     scores: dict[Table, list[dict[str, Any]]] = {tables.scores: [], tables.claim_scores: []}
     tallies: Counter[str] = Counter()
@@ -245,6 +260,7 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
             for i, row in enumerate(revisions)
             if row.latest != (i in standing.latest)
         ]
+        judged += standing.facts
         scores[tables.scores] += standing.scores
         scores[tables.claim_scores] += standing.claim_scores
         tallies[item.state] -= 1
@@ -257,6 +273,13 @@ def refresh(connection: Connection, pks: Sequence[int], settings: Settings | Non
         if rows:
             connection.execute(_INSERT_SCORES[table], rows)
     add_to_tallies(connection, tallies)
+    _replace_facts(connection, pks, judged)
+
+
+def _replace_facts(connection: Connection, pks: Sequence[int], judged: list[facts.Fact]) -> None:
+    facts.drop(connection, pks, facts.JUDGED)
+    facts.add(connection, judged)
+    changes.note(connection, pks)
 
 
 def refresh_states(connection: Connection, pks: Sequence[int]) -> None:
@@ -265,7 +288,7 @@ def refresh_states(connection: Connection, pks: Sequence[int]) -> None:
     history = (func.max(case((revision.kind == "review", 1), else_=0)), func.max(revision.created_at))
     query = select(item.pk, item.state, item.responses, *history, item.archived, item.requested_at)
     query = query.join(tables.annotations).where(item.pk.in_(pks)).group_by(item.pk)
-    changes: list[dict[str, Any]] = []
+    moved: list[dict[str, Any]] = []
     tallies: Counter[str] = Counter()
     for pk, old, responses, reviewed, newest, archived, requested_at in connection.execute(query).all():
         new = _state(
@@ -276,11 +299,12 @@ def refresh_states(connection: Connection, pks: Sequence[int]) -> None:
             is_short_of_answers=responses < settings.overlap,
         )
         if new != old:
-            changes.append({"item": pk, "state": new})
+            moved.append({"item": pk, "state": new})
             tallies[old] -= 1
             tallies[new] += 1
-    if changes:
-        connection.execute(_UPDATE_ITEM, changes)
+    if moved:
+        connection.execute(_UPDATE_ITEM, moved)
+        changes.note(connection, (row["item"] for row in moved))
     add_to_tallies(connection, tallies)
 
 
@@ -288,22 +312,30 @@ def refresh_shown(connection: Connection, pks: Sequence[int]) -> None:
     """The part of `refresh` that depends on which runs the desk may show."""
     settings, runs = read_settings(connection), run_facts(connection, set())
     predictions = prediction_rows(connection, pks, brief=True)
-    connection.execute(_UPDATE_ITEM, [_shown(predictions[pk], runs, settings) | {"item": pk} for pk in pks])
+    columns = []
+    judged = []
+    for item in read_items(connection, pks):
+        shown = _shown([Prediction.model_validate(as_dict(row)) for row in predictions[item.pk]], runs, settings)
+        columns.append(_columns_for(shown, runs) | {"item": item.pk})
+        judged += _facts_for(item.pk, item.truth, shown)
+    if columns:
+        connection.execute(_UPDATE_ITEM, columns)
+    _replace_facts(connection, pks, judged)
 
 
 def refresh_all(
     database: Database,
-    item_pks: Select[Any],
+    item_pks: Select[Any] | Sequence[int],
     recompute: Callable[[Connection, Sequence[int]], None] = refresh,
-    **changes: Any,
+    **columns: Any,
 ) -> int:
     """Set these columns on many items and recompute them, in short transactions. Returns how many there were."""
     with database.read() as connection:
-        pks = connection.scalars(item_pks.distinct()).all()
+        pks = connection.scalars(item_pks.distinct()).all() if isinstance(item_pks, Select) else item_pks
     for start in range(0, len(pks), PAGE):
         page = pks[start : start + PAGE]
         with database.write() as connection:
-            if changes:
-                connection.execute(update(tables.items).where(tables.items.c.pk.in_(page)).values(changes))
+            if columns:
+                connection.execute(update(tables.items).where(tables.items.c.pk.in_(page)).values(columns))
             recompute(connection, page)
     return len(pks)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from sqlalchemy import (
+    DDL,
     JSON,
+    BigInteger,
     Boolean,
     Column,
     Dialect,
@@ -11,13 +13,15 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
     TypeDecorator,
+    event,
 )
 
-REVISION = "0005"  # the newest migration
+REVISION = "0006"  # the newest migration
 
 
 class _TextWithoutNul(TypeDecorator[str]):
@@ -96,6 +100,61 @@ items = Table(
     Index(None, "gold", "pk"),
 )
 
+# What items are filtered, counted and sorted by. See catalogue/facts.py.
+facts = Table(
+    "facts",
+    metadata,
+    Column("field", Text, primary_key=True),
+    Column("item_pk", Integer, primary_key=True),
+    Column("value", Text, primary_key=True),
+    Column("number", Double),
+    sqlite_with_rowid=False,  # a field's rows lie together
+)
+
+# Each item's words, under the database's own text index. See catalogue/words.py.
+words = Table(
+    "words", metadata, Column("item_pk", Integer, primary_key=True, autoincrement=False), _required("words", Text)
+)
+_TEXT_INDEXES = {
+    "sqlite": "CREATE VIRTUAL TABLE words_index USING "
+    "fts5(words, content=words, content_rowid=item_pk, tokenize=ascii, columnsize=0)",
+    "postgresql": "CREATE INDEX words_index ON words USING gin (array_to_tsvector(string_to_array(words, ' ')))",
+}
+for _dialect, _statement in _TEXT_INDEXES.items():
+    event.listen(words, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]
+
+# The items of each recent write. See catalogue/changes.py.
+changes = Table(
+    "changes",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True, autoincrement=False),
+    _required("item_pks", JSON),
+)
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("name", Prose),
+    _required("created_at", Double),  # 0 where it is not known
+    _required("last_item_pk", Integer),
+)
+
+# A prompt that has been corrected, with all that was said of it.
+earlier_prompts = Table(
+    "earlier_prompts",
+    metadata,
+    Column("pk", Integer, primary_key=True),
+    _item(index=True),
+    _required("identity", Text, index=True),  # the item's, at the time
+    _required("record", JSON),
+)
+
+# Images that may have lost their last user. See deleting.py.
+discarded = Table("discarded", metadata, Column("pk", Integer, primary_key=True), _required("image", Text))
+
+embeddings = Table("embeddings", metadata, Column("image", Text, primary_key=True), _required("vector", LargeBinary))
+
 # Items by state. Counting rows would make every save slower as the workspace grows.
 tallies = Table("tallies", metadata, Column("state", Text, primary_key=True), _required("count", Integer))
 
@@ -158,7 +217,7 @@ scores = Table(
     "scores",
     metadata,
     _run(),
-    _item(primary_key=True),
+    _item(primary_key=True, index=True),
     _required("outcome", Text),
     Column("iou", Double),
     _required("tp", Integer),
@@ -185,7 +244,7 @@ claim_scores = Table(
     "claim_scores",
     metadata,
     _run(),
-    _item(primary_key=True),
+    _item(primary_key=True, index=True),
     Column("kind", Text, primary_key=True),
     _required("n", Integer),
     _required("false_pass", Integer),
@@ -226,7 +285,7 @@ drafts = Table(
     "drafts",
     metadata,
     Column("annotator", Prose, primary_key=True),
-    _item(primary_key=True),
+    _item(primary_key=True, index=True),
     _required("draft", JSON),
 )
 
@@ -253,7 +312,7 @@ loops = Table(
     _required("owner", Prose),
     _required("prompt", Prose),
     Column("batch", Prose),  # the name of the bulk job that it is part of
-    Column("item_pk", ForeignKey("items.pk")),
+    Column("item_pk", ForeignKey("items.pk"), index=True),
     _required("trace", JSON),
     _required("updated_at", Double),
     Index(None, "owner", "updated_at"),

@@ -13,6 +13,7 @@ from redmark.storage import standing
 from redmark.storage.annotating import annotations, head_starts, queue, stamps
 from redmark.storage.annotating.stamps import PageId, Stamp
 from redmark.storage.annotating.views import ItemView, Revision, read_revisions, shown_predictions, view_of
+from redmark.storage.catalogue.language import BadSearch
 from redmark.storage.records import Annotation, Name, Prediction, StoredItem
 from redmark.storage.rows import read_item, read_items
 from redmark.storage.runs import read_runs
@@ -70,6 +71,7 @@ class SyncReply:
     cards: list[Card]  # of the items that the page does not have yet
     progress: dict[str, int]  # items by state
     labels: LabelList
+    search_problem: str
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,18 @@ def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool 
     """
     desk = queue.Desk(annotator, request.desk)
     among = None
+    search_problem = ""
     start = None
     if not (request.closing or request.view.finished):
         start = head_starts.position_for(workspace, annotator, request.view.order)
     if queue.is_filtered(request.view) and not request.closing:
-        with workspace.read() as connection:
-            among = queue.shortlist(connection, annotator, request.view, read_settings(connection), start)
+        try:
+            with workspace.read() as connection:
+                settings = read_settings(connection)
+                among = queue.shortlist(connection, annotator, request.view, settings, start, words_only=not any_item)
+        except BadSearch as error:  # which must not keep any save from landing
+            among = []
+            search_problem = str(error)
 
     with workspace.write() as connection:
         settings = read_settings(connection)
@@ -111,7 +119,11 @@ def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool 
         written = [*(save.item for save in saves), *request.drafts]
         named = [*written, *request.held]
         theirs = set(named) if any_item else queue.handed_to(connection, annotator, named)
-        refused |= {save.id: "This item was not handed to you." for save in saves if save.item not in theirs}
+        refused |= {
+            save.id: "This item has been deleted, or was not handed to you."
+            for save in saves
+            if save.item not in theirs
+        }
         writer = _Writer(connection, annotator, settings, written)
         saved = writer.store_saves([save for save in saves if save.item in theirs], refused)
         overtaken = writer.store_drafts({pk: draft for pk, draft in request.drafts.items() if pk in theirs})
@@ -142,6 +154,7 @@ def sync(workspace: Workspace, annotator: str, request: Sync, *, any_item: bool 
             cards=_cards(connection, fresh, annotator, settings) if fresh else [],
             progress=standing.read_tallies(connection),
             labels=list(settings.labels.items()),
+            search_problem=search_problem,
         )
 
 

@@ -23,7 +23,8 @@ from sqlalchemy import (
     update,
 )
 
-from redmark.storage.selection import matching
+from redmark.storage.catalogue.language import MAX_SEARCH
+from redmark.storage.catalogue.searching import matching
 from redmark.storage.settings import BLIND_DRAWS, Settings
 from redmark.storage.tables import annotations, handouts, items, leases, predictions, users
 
@@ -43,7 +44,7 @@ class View(BaseModel):
 
     order: Order = "import"
     predicted: Literal["any", "fail", "pass", "none"] = "any"
-    search: Annotated[str, Field(max_length=200)] = ""
+    search: Annotated[str, Field(max_length=MAX_SEARCH)] = ""
     finished: bool = False  # also offer items that others have finished
 
 
@@ -164,11 +165,11 @@ def is_filtered(view: View) -> bool:
 
 
 def shortlist(
-    connection: Connection, annotator: str, view: View, settings: Settings, start: Position | None
+    connection: Connection, annotator: str, view: View, settings: Settings, start: Position | None, *, words_only: bool
 ) -> list[int]:
     """The next items that pass a filter. A rare match means a long scan, so call this outside the write lock."""
     query = _next_items(view.order, _pool_of(view), among_pks=False, from_position=bool(start)).where(
-        matching(view.search)
+        matching(connection, view.search, words_only=words_only)
     )
     if view.predicted != "any":
         shown = exists().where(predictions.c.item_pk == items.c.pk, predictions.c.run_pk == items.c.shown_run_pk)

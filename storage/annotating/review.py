@@ -1,6 +1,7 @@
 """Review: the items that need a second look, and what a reviewer can do about them."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,13 +9,14 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select, true, up
 
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import LabelList
-from redmark.storage import standing
+from redmark.storage import library, standing
 from redmark.storage.annotating import annotations, stamps
 from redmark.storage.annotating.desk import Save
 from redmark.storage.annotating.views import ItemView, Revision, read_revisions, shown_predictions, view_of
-from redmark.storage.records import Annotation, Prediction, Truth
+from redmark.storage.catalogue.searching import matching
+from redmark.storage.records import Annotation, Prediction, StoredItem, Truth
 from redmark.storage.rows import annotation_rows, read_item
-from redmark.storage.selection import Selection, matching
+from redmark.storage.selection import Selection
 from redmark.storage.settings import read_settings
 from redmark.storage.standing import Attention
 from redmark.storage.tables import annotations as revisions
@@ -67,13 +69,13 @@ def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0
     """A page of items: disagreements first, and the newest first among equals."""
     query = (
         select(*items.c["pk", "id", "prompt", "question", "gold", "attention"])
-        .where(_SCOPES[scope], ~items.c.archived, matching(search))
+        .where(_SCOPES[scope], ~items.c.archived)
         .order_by(items.c.attention.desc(), items.c.pk.desc())
         .offset(page * LIST_LENGTH)
         .limit(LIST_LENGTH + 1)
     )
     with workspace.read() as connection:
-        rows = connection.execute(query).all()
+        rows = connection.execute(query.where(matching(connection, search))).all()
         waiting = connection.execute(select(func.count()).select_from(items).where(_SCOPES["attention"])).scalar_one()
     listed = [
         ListedItem(row.pk, row.id, row.prompt, row.question, row.gold, Attention(row.attention).name.lower())
@@ -84,20 +86,24 @@ def worklist(workspace: Workspace, scope: Scope, search: str = "", page: int = 0
 
 def case(workspace: Workspace, pk: int) -> ReviewCase:
     with workspace.read() as connection:
-        item = read_item(connection, pk)
-        labels = read_settings(connection).labels
-        truth = item.truth
-        return ReviewCase(
-            **dict(view_of(item)),
-            meta=item.meta,
-            tags=item.tags,
-            gold=item.gold,
-            truth=truth.with_actions(labels) if truth else None,
-            prediction=shown_predictions(connection, [pk], labels).get(pk),
-            revisions=read_revisions(connection, [pk], labels)[pk],
-            labels=list(labels.items()),
-            stamp=stamps.for_reviewers(connection, [pk])[pk],
-        )
+        return case_of(connection, read_item(connection, pk))
+
+
+def case_of(connection: Connection, item: StoredItem) -> ReviewCase:
+    pk = item.pk
+    labels = read_settings(connection).labels
+    truth = item.truth
+    return ReviewCase(
+        **dict(view_of(item)),
+        meta=item.meta,
+        tags=item.tags,
+        gold=item.gold,
+        truth=truth.with_actions(labels) if truth else None,
+        prediction=shown_predictions(connection, [pk], labels).get(pk),
+        revisions=read_revisions(connection, [pk], labels)[pk],
+        labels=list(labels.items()),
+        stamp=stamps.for_reviewers(connection, [pk])[pk],
+    )
 
 
 def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = False, gold: bool | None = None) -> None:
@@ -109,7 +115,12 @@ def settle(workspace: Workspace, reviewer: str, save: Save, *, blind: bool = Fal
         _require_current(connection, save.item, save.stamp)
         if gold is not None:
             connection.execute(update(items).where(items.c.pk == save.item).values(gold=gold))
-        annotations.append(connection, read_item(connection, save.item), review, read_settings(connection), save.id)
+        item = read_item(connection, save.item)
+        truth = item.truth
+        if truth and (truth.answer, truth.bboxes) == (review.answer, review.bboxes):
+            # The verdict and the boxes are still those that were given with that prediction in view, or with none.
+            review = review.model_copy(update={"blind": truth.blind, "shown_run": truth.shown_run})
+        annotations.append(connection, item, review, read_settings(connection), save.id)
         stamps.Ledger(connection, stamps.REVIEW, [save.item]).record(save.item, save.stamp)
 
 
@@ -137,7 +148,9 @@ def send_back(
 
 
 def send_to_queue(workspace: Workspace, selection: Selection) -> int:
+    return request_answers(workspace, library.select_keys(workspace, selection))
+
+
+def request_answers(workspace: Workspace, pks: Sequence[int]) -> int:
     """Ask for one more answer on each item, even from someone who has given one."""
-    with workspace.read() as connection:
-        chosen = select(items.c.pk).where(selection.condition(connection))
-    return standing.refresh_all(workspace.database, chosen, requested_at=time.time())
+    return standing.refresh_all(workspace.database, pks, requested_at=time.time())

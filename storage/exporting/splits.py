@@ -5,8 +5,8 @@ from collections import Counter
 
 from sqlalchemy import Connection, Text, cast, func, select
 
+from redmark.storage.catalogue.facts import meta_value
 from redmark.storage.rows import item_pages
-from redmark.storage.selection import meta_value
 from redmark.storage.tables import items
 from redmark.storage.workspace import Workspace
 
@@ -26,7 +26,7 @@ class Splitter:
             self._link_images(connection)
 
     def _link_images(self, connection: Connection) -> None:
-        linked = (cast(items.c.references, Text) != "[]") | (meta_value(SOURCE_IMAGE) != "")
+        linked = (cast(items.c.references, Text) != "[]") | (meta_value(SOURCE_IMAGE, items.c.pk) != "")
         rows = [
             (str(item.meta.get(SOURCE_IMAGE, "")), item.references, item.image)
             for page in item_pages(connection, linked)

@@ -71,7 +71,7 @@ def write(export: Export) -> None:
     record = _compactor(Record, {"id", "image"})
     annotation = _compactor(Annotation, {"annotator", "answer", "boxes"})
     prediction = _compactor(Prediction, {"run", "status", "answer", "boxes"})
-    for item, annotations, predictions in export.counted(item_histories(export.connection, export.where)):
+    for item, annotations, predictions, earlier in export.counted(item_histories(export.connection, export.where)):
         row = record(item) | {"image": export.image(item.image)}
         if item.references:
             row["references"] = [export.image(name) for name in item.references]
@@ -79,4 +79,6 @@ def write(export: Export) -> None:
             annotation(one) | {"created_at": datetime.fromtimestamp(one.created_at, UTC)} for one in annotations
         ]
         row["predictions"] = [prediction(one) for one in predictions]
+        if earlier:
+            row["earlier_prompts"] = earlier
         export.line("val.jsonl" if export.split(item) == "val" else "items.jsonl", row)

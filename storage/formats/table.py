@@ -16,7 +16,7 @@ from redmark.storage.importing.reading import ReadOptions, Row, Unrecognised, pl
 from redmark.storage.records import Author, Record
 
 # For each field, the usual column names in order of preference, without case, spaces or underscores.
-_USUAL_NAMES = {field: [field] for field in Record.model_fields} | {
+_USUAL_NAMES = {field: [plain_name(field)] for field in Record.model_fields} | {
     "image": ["image", "filename", "path", "imagepath", "filepath", "imagefile", "imagename", "file", "img"],
     "prompt": ["prompt", "caption", "text", "positiveprompt"],
     "answer": ["answer", "verdict"],
@@ -37,6 +37,7 @@ _FIELD_TYPES: dict[str, Any] = {
     "tags": list,
     "annotations": list | dict,
     "predictions": list | dict,
+    "earlier_prompts": list,
     "boxes": list,
     "claims": list,
     "meta": dict,

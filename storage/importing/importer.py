@@ -1,8 +1,7 @@
 """Adding records to a workspace. Importing again adds only what is new, and a bad row fails alone."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -10,18 +9,19 @@ from typing import NamedTuple, NoReturn
 import pydantic_core
 
 from redmark.models.errors import RedmarkError, describe
-from redmark.models.verdict import MAX_TEXT, Region, Size
+from redmark.models.verdict import Region, Size
 from redmark.storage.exporting.manifest import RunDescription
 from redmark.storage.exporting.splits import SOURCE_IMAGE
 from redmark.storage.image_store import is_stored_name
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.merging import CheckedRecord, store
+from redmark.storage.importing.merging import Merger
+from redmark.storage.importing.reading import OnChange
 from redmark.storage.importing.report import ImportReport, NeedsPrompt
-from redmark.storage.records import Record
+from redmark.storage.importing.updating import CheckedRecord
+from redmark.storage.records import MAX_META, Record, identity_of
 from redmark.storage.rows import PAGE
 from redmark.storage.workspace import Workspace
 
-_MAX_META = 5 * MAX_TEXT  # characters of JSON
 _OVERHANG = 0.1  # of the image's side. A box that sticks out further is on another scale, or of another image
 MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError)  # valid JSON of another shape
 ROW_ERRORS = (ValueError, OSError, RedmarkError, *MISSHAPEN)
@@ -44,22 +44,24 @@ def refusal(where: str, cause: str, text: object = "") -> Entry:
     return Entry(where, refuse, text)
 
 
-def identity_of(image: str, references: Sequence[str], prompt: str, question: str) -> str:
-    return hashlib.sha256(pydantic_core.to_json([image, references, prompt, question])).hexdigest()[:32]
-
-
 def import_entries(
     workspace: Workspace,
     entries: Iterable[Entry],
+    name: str,
     *,
+    on_change: OnChange = "offer",
     runs: Mapping[str, RunDescription] | None = None,
     progress: Callable[[int], object] = lambda rows: None,
     page_length: int = PAGE,
     lists_held_back: bool = True,
 ) -> ImportReport:
-    """Each page of rows is one transaction. `runs` describes the runs that the predictions name, where known."""
+    """Each page of rows is one transaction. `runs` describes the runs that the predictions name, where known.
+
+    `name` is the import's, for people.
+    """
     report = ImportReport()
     image_files = ImageFiles(workspace)
+    merger = Merger(name, {} if runs is None else runs, report, on_change)
     rows = iter(entries)
     done = 0
     unnamed_votes: Counter[int] = Counter()
@@ -71,9 +73,22 @@ def import_entries(
         _name_votes(checked, unnamed_votes, report)
         with workspace.write() as connection:
             image_files.commit(connection)
-            store(connection, checked, {} if runs is None else runs, report)
+            merger.store(connection, _with_their_files(workspace, checked, report))
         progress(done)
     return report
+
+
+def _with_their_files(workspace: Workspace, checked: list[CheckedRecord], report: ImportReport) -> list[CheckedRecord]:
+    """Somebody may have deleted an image's last item since it was found in the store. Call it under the write lock."""
+    names = {name for item in checked for name in (item.record.image, *item.record.references)}
+    gone = {name for name in names if not workspace.images.holds(name)}
+    kept = []
+    for item in checked:
+        if gone.isdisjoint((item.record.image, *item.record.references)):
+            kept.append(item)
+        else:
+            report.refuse(item.filename, "its image was deleted from the workspace just now: import it again")
+    return kept
 
 
 def _read(entry: Entry, image_files: ImageFiles) -> Record | NeedsPrompt | str:
@@ -117,8 +132,8 @@ def _check(record: Record, image_files: ImageFiles, where: str, report: ImportRe
     """Changes the record in place: its images get their stored names, and its boxes are kept inside the image."""
     if record.image in image_files.made_with:
         record.meta = image_files.made_with[record.image] | record.meta
-    if record.meta and len(pydantic_core.to_json(record.meta)) > _MAX_META:
-        raise ValueError(f"its meta is longer than the limit of {_MAX_META:,} characters")
+    if record.meta and len(pydantic_core.to_json(record.meta)) > MAX_META:
+        raise ValueError(f"its meta is longer than the limit of {MAX_META:,} characters")
     if record.gold:
         _settle_gold(record)
     if SOURCE_IMAGE in record.meta:

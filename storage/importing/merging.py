@@ -5,21 +5,26 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, Table, func, insert, literal, select, update
+from sqlalchemy import Connection, Table, insert, literal, select
 
-from redmark.models.verdict import Labels, Size, implied_action
-from redmark.storage import standing, tables
+from redmark.models.verdict import Labels, implied_action
+from redmark.storage import imports, standing, tables
+from redmark.storage.catalogue import facts, indexing
 from redmark.storage.exporting.manifest import RunDescription
 from redmark.storage.image_store import is_stored_name
+from redmark.storage.importing.reading import OnChange
 from redmark.storage.importing.report import ImportReport
-from redmark.storage.records import LOCAL_NAME, Annotation, Digest, Prediction, Record
+from redmark.storage.importing.updating import CheckedRecord, Updates
+from redmark.storage.records import LOCAL_NAME, Annotation, Digest, Prediction, Record, identity_of
 from redmark.storage.rows import (
     annotation_of,
     annotation_row,
     annotation_rows,
     dump_regions,
+    earlier_row,
+    insert_tuples,
     prediction_row,
     prediction_rows,
 )
@@ -27,19 +32,8 @@ from redmark.storage.runs import create_run, name_for, read_runs
 from redmark.storage.settings import read_settings
 
 _COPIED_FIELDS = ("image", "references", "prompt", "question", "meta", "tags", "gold", "archived")
-_MERGED_COLUMNS = ("identity", "pk", "id", "meta", "tags", "truth")
+_MERGED_COLUMNS = ("identity", "pk", "id", "truth")
 _Pair = tuple[dict[str, Any], Record]  # a stored item's row, and an incoming record of the same item
-
-
-class CheckedRecord(NamedTuple):
-    identity: str
-    record: Record  # with stored names for its images, and boxes inside them
-    size: Size
-    filename: str  # of its image
-
-    @property
-    def wanted_id(self) -> str:
-        return self.record.id or self.filename.rsplit(".", 1)[0][:200]
 
 
 @dataclass
@@ -51,6 +45,7 @@ class _NewRows:
     predictions: list[dict[str, Any]] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)
     claim_scores: list[dict[str, Any]] = field(default_factory=list)
+    earlier_prompts: list[dict[str, Any]] = field(default_factory=list)
 
     def write(self, connection: Connection, report: ImportReport) -> None:
         _insert(connection, tables.items, self.items)
@@ -58,27 +53,44 @@ class _NewRows:
         _insert(connection, tables.predictions, self.predictions)
         _insert(connection, tables.scores, self.scores)
         _insert(connection, tables.claim_scores, self.claim_scores)
+        _insert(connection, tables.earlier_prompts, self.earlier_prompts)
         report.added += len(self.items)
         report.annotations += len(self.annotations)
         report.predictions += len(self.predictions)
 
 
-def store(
-    connection: Connection, checked: list[CheckedRecord], runs: Mapping[str, RunDescription], report: ImportReport
-) -> None:
-    renamed = _create_runs(connection, checked, runs, report)
-    if renamed:
-        _rename_runs(checked, renamed)
-    if any(run.trained_on for run in runs.values()):
-        _follow_training_images(connection, checked)
-    new, known = _new_and_known(connection, checked)
-    _add_new(connection, new, report)
-    if known:
-        _merge(connection, known, report)
+class Merger:
+    """For one import. `store` takes a page of it."""
+
+    def __init__(
+        self, name: str, runs: Mapping[str, RunDescription], report: ImportReport, on_change: OnChange
+    ) -> None:
+        self._name = name
+        self._runs = runs
+        self._report = report
+        self._updates = Updates(report, on_change)
+
+    def store(self, connection: Connection, checked: list[CheckedRecord]) -> None:
+        report = self._report
+        self._updates.begin_page(connection)
+        renamed = _create_runs(connection, checked, self._runs, report)
+        if renamed:
+            _rename_runs(checked, renamed)
+        if any(run.trained_on for run in self._runs.values()):
+            _follow_training_images(connection, checked)
+        new, known = _new_and_known(connection, checked)
+        if new and (remaining := self._updates.follow_prompts(connection, new, known)) is not None:
+            new, known = _new_and_known(connection, remaining)
+        if new:
+            report.batch = report.batch or imports.begin(connection, self._name)
+            _add_new(connection, new, report.batch, report)
+        if known:
+            _merge(connection, known, report)
+            self._updates.follow_meta(connection, known)
 
 
 def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    """Straight to the driver, a column at a time. SQLAlchemy's own work on each row took a sixth of an import."""
+    """Converted a column at a time."""
     if not rows:
         return
     dialect = connection.dialect
@@ -88,9 +100,7 @@ def _insert(connection: Connection, table: Table, rows: list[dict[str, Any]]) ->
         cells = map(itemgetter(column.name), rows)
         convert = column.type.dialect_impl(dialect).bind_processor(dialect)
         values.append(map(convert, cells) if convert else cells)
-    names = ", ".join(dialect.identifier_preparer.quote(column.name) for column in columns)
-    marks = ", ".join(["?" if dialect.paramstyle == "qmark" else "%s"] * len(columns))
-    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", list(zip(*values, strict=True)))
+    insert_tuples(connection, table, list(zip(*values, strict=True)), [column.name for column in columns])
 
 
 def _create_runs(
@@ -150,23 +160,24 @@ def _new_and_known(
     return new, known
 
 
-def _add_new(connection: Connection, new: list[CheckedRecord], report: ImportReport) -> None:
+def _add_new(connection: Connection, new: list[CheckedRecord], batch: int, report: ImportReport) -> None:
     items = tables.items.c
     taken_ids = set(connection.scalars(select(items.id).where(items.id.in_([item.wanted_id for item in new]))))
-    last_pk = connection.scalar(select(func.max(items.pk))) or 0
+    descriptions = []
+    found_by = []
     settings = read_settings(connection)
     runs = standing.run_facts(connection, {item.record.image for item in new})
     now = time.time()
     rows = _NewRows()
 
-    for pk, item in enumerate(new, last_pk + 1):
+    for pk, item in zip(imports.take_keys(connection, batch, len(new)), new, strict=True):
         record = item.record
         item_id = _free_id(item, taken_ids, report)
         taken_ids.add(item_id)
         revisions = sorted(record.annotations, key=lambda one: one.created_at.timestamp() if one.created_at else now)
         predictions = _last_of_each_run(record.predictions, item_id, report)
-        facts = standing.ItemFacts(pk, record.image, *item.size, record.gold, record.archived, requested_at=0)
-        assessed = standing.assess(facts, revisions, predictions, runs, settings)
+        about = standing.ItemFacts(pk, record.image, *item.size, record.gold, record.archived, requested_at=0)
+        assessed = standing.assess(about, revisions, predictions, runs, settings)
 
         rows.items.append(_item_row(pk, item_id, item) | assessed.columns)
         for position, revision in enumerate(revisions):
@@ -174,10 +185,17 @@ def _add_new(connection: Connection, new: list[CheckedRecord], report: ImportRep
         for position, prediction in enumerate(predictions):
             created_at = now + position * 1e-6  # a microsecond apart, so that they come back in the file's order
             rows.predictions.append(prediction_row(pk, runs[prediction.run].pk, prediction, created_at))
+        for earlier in record.earlier_prompts:
+            identity = identity_of(record.image, record.references, earlier.prompt, earlier.question)
+            rows.earlier_prompts.append(earlier_row(pk, identity, earlier))
+        descriptions.append(indexing.Description(pk, record.prompt, record.question, record.meta, record.tags))
+        found_by += [facts.Fact("import", pk, str(batch)), *assessed.facts]
         rows.scores += assessed.scores
         rows.claim_scores += assessed.claim_scores
 
     rows.write(connection, report)
+    indexing.add(connection, descriptions)
+    facts.add(connection, found_by)
     standing.add_to_tallies(connection, Counter(row["state"] for row in rows.items))
 
 
@@ -212,7 +230,7 @@ def _item_row(pk: int, item_id: str, item: CheckedRecord) -> dict[str, Any]:
 
 
 def _merge(connection: Connection, known: list[CheckedRecord], report: ImportReport) -> None:
-    """Give items that are already there whatever annotations, predictions, meta keys and tags they lack."""
+    """Give items that are already there whatever annotations and predictions they lack."""
     found = select(*tables.items.c[_MERGED_COLUMNS]).where(tables.items.c.identity.in_([one.identity for one in known]))
     stored = {row[0]: dict(zip(_MERGED_COLUMNS, row, strict=True)) for row in connection.execute(found).all()}
     pairs = [(stored[item.identity], item.record) for item in known]
@@ -221,8 +239,6 @@ def _merge(connection: Connection, known: list[CheckedRecord], report: ImportRep
         annotations=_lacking_annotations(connection, pairs, now, report),
         predictions=_lacking_predictions(connection, pairs, now, report),
     )
-    for item, record in pairs:
-        _merge_meta_and_tags(connection, item, record, report)
     rows.write(connection, report)
     changed = {row["item_pk"] for row in (*rows.annotations, *rows.predictions)}
     standing.refresh(connection, list(changed))
@@ -281,22 +297,6 @@ def _lacking_predictions(
             ):
                 report.note(f'"{item["id"]}" keeps the prediction that it already has in the run "{prediction.run}".')
     return list(lacking.values())
-
-
-def _merge_meta_and_tags(connection: Connection, item: dict[str, Any], record: Record, report: ImportReport) -> None:
-    """Where both have a meta key, the stored value stays."""
-    if record.meta == item["meta"] and record.tags == item["tags"]:
-        return
-    meta = record.meta | item["meta"]
-    for key, value in record.meta.items():
-        if meta[key] != value:
-            report.note(f'Items that were already there keep the "{key}" that they have in meta.')
-    tags = list(dict.fromkeys(item["tags"] + record.tags))
-    for tag in tags[len(item["tags"]) :]:
-        report.note(f'Items that were already there were given the tag "{tag}".')
-    if meta != item["meta"] or tags != item["tags"]:
-        item.update(meta=meta, tags=tags)  # the page may name this item again
-        connection.execute(update(tables.items).where(tables.items.c.pk == item["pk"]).values(meta=meta, tags=tags))
 
 
 def _unseen(incoming: list[Annotation], stored: list[Annotation], labels: Labels) -> list[Annotation]:

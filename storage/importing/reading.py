@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 from redmark.models.errors import RedmarkError
 
@@ -17,6 +17,10 @@ IMAGE_SUFFIXES = (
     *(".tif", ".tiff", ".jp2", ".ppm", ".tga", ".qoi", ".heic"),
 )
 UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of bytes that it cannot decode
+
+
+# What to do with a row that gives an item another prompt or other meta. "keep_both" makes a new prompt a new item.
+OnChange = Literal["offer", "update", "keep_both"]
 
 
 class Unrecognised(RedmarkError):
@@ -33,6 +37,7 @@ class ReadOptions:
     default_prompt: str = ""
     meta: dict[str, Any] = field(default_factory=dict)  # for every item
     tags: list[str] = field(default_factory=list)  # for every item
+    on_change: OnChange = "offer"
     root: Path | None = None  # of an upload: nothing outside it is read
 
 

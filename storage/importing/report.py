@@ -16,7 +16,7 @@ class NeedsPrompt(ValueError):
 
     def __init__(self, name: str, doubt: str = "", *, is_reported: bool = False, takes_default: bool = False) -> None:
         if takes_default:
-            remedy = "put one in a .txt file of the same name, give --prompt, or type one on the Data tab"
+            remedy = "put one in a .txt file of the same name, give --prompt, or type one in the Library"
             super().__init__(f"it has no prompt{f' ({doubt})' if doubt else ''}: {remedy}")
         else:
             super().__init__(f"{doubt}, so {name} is held back")
@@ -33,6 +33,9 @@ class ImportReport:
     annotations: int = 0
     predictions: int = 0
     refused: int = 0
+    updated: int = 0
+    updates_offered: int = 0  # items that the file gives another prompt or other meta, and that stay as they were
+    batch: int | None = None  # its number, as in the search "import:3". None if it added no item
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -48,6 +51,13 @@ class ImportReport:
         text = f"Added {self.added:,} items, {self.annotations:,} annotations and {self.predictions:,} predictions."
         if self.known:
             text += f" {self.known:,} items were already there."
+        if self.updated:
+            text += f" {self.updated:,} were updated."
+        if self.updates_offered:
+            text += (
+                f" {self.updates_offered:,} have another prompt or other meta in the file, and stay as they were: "
+                "import it again with --update to change them, or with --keep-both to add other prompts as new items."
+            )
         if self.refused:
             text += f" {self.refused:,} rows were refused."
         return text

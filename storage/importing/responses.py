@@ -9,10 +9,11 @@ from typing import NamedTuple
 from redmark.models.errors import RedmarkError
 from redmark.models.verdict import Verdict
 from redmark.storage import runs
+from redmark.storage.catalogue.facts import meta_value
 from redmark.storage.importing.report import ImportReport
 from redmark.storage.records import StoredItem
 from redmark.storage.rows import PAGE, item_pages
-from redmark.storage.selection import meta_value
+from redmark.storage.tables import items
 from redmark.storage.workspace import Workspace
 
 
@@ -80,7 +81,7 @@ def _benchmark_items(workspace: Workspace) -> defaultdict[tuple[str, str | None]
     """By task and prompt_id. Under None are all of a task's items, in order."""
     found: defaultdict[tuple[str, str | None], deque[StoredItem]] = defaultdict(deque)
     with workspace.read() as connection:
-        for page in item_pages(connection, meta_value("task") != ""):
+        for page in item_pages(connection, meta_value("task", items.c.pk) != ""):
             for item in page:
                 found[item.meta["task"], str(item.meta.get("prompt_id"))].append(item)
                 found[item.meta["task"], None].append(item)

@@ -9,11 +9,11 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Integer, case, cas
 
 from redmark.models.metrics import LOCATED_IOU
 from redmark.models.statistics import ConfidenceCurves, confidence_curves, mcnemar, share, wilson
+from redmark.storage.catalogue.facts import meta_value
 from redmark.storage.rows import as_dict
 from redmark.storage.runs import require_run
 from redmark.storage.scoring.figures import RIGHT, Change, ClaimAccuracy, Comparison, Evaluation, Metrics
-from redmark.storage.selection import meta_value
-from redmark.storage.tables import claim_scores, items, predictions, scores
+from redmark.storage.tables import claim_scores, predictions, scores
 from redmark.storage.workspace import Workspace
 
 OWN_SLICES = ("label", "box_size", "annotator", "source")  # anything else is a key of `meta`
@@ -22,7 +22,7 @@ IOU_THRESHOLDS = [step / 20 for step in range(1, 20)]
 
 def slice_value(key: str) -> ColumnElement[Any]:
     """`meta.source` reaches a meta key that has the name of one of our own slices."""
-    return scores.c[key] if key in OWN_SLICES else meta_value(key.removeprefix("meta."))
+    return scores.c[key] if key in OWN_SLICES else meta_value(key.removeprefix("meta."), scores.c.item_pk)
 
 
 def _count(condition: ColumnElement[bool]) -> ColumnElement[int]:
@@ -45,9 +45,8 @@ def _tallies(
     }
     named = [key.label(f"key{index}") for index, key in enumerate(keys)]
     query = select(*named, row.outcome, *sums.values())
-    source = scores.join(items) if items in query.get_final_froms() else scores
     tallies: defaultdict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
-    for found in connection.execute(query.select_from(source).where(*where).group_by(*named, row.outcome)):
+    for found in connection.execute(query.select_from(scores).where(*where).group_by(*named, row.outcome)):
         outcome, *numbers = found[len(keys) :]
         counts = dict(zip(sums, numbers, strict=True))
         tallies[tuple(found[: len(keys)])].update(counts | {outcome: counts["n"]})

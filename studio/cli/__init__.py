@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import typer
 
 from redmark.models.errors import RedmarkError, Stopped, describe
-from redmark.studio.cli import data, evaluate, refine, rover, serve, train, upkeep, users, verify
+from redmark.studio.cli import data, evaluate, library, refine, rover, serve, train, upkeep, users, verify
 
 app = typer.Typer(
     help="Find, mark and repair errors in generated images.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (serve, data, upkeep, verify, evaluate, refine, train):
+for module in (serve, data, library, upkeep, verify, evaluate, refine, train):
     app.add_typer(module.commands)
 app.add_typer(rover.commands, name="rover")
 app.add_typer(users.commands, name="user")

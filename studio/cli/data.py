@@ -38,6 +38,12 @@ def import_(
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="The run that a ViVerBench response file becomes.")
     ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Let rows change the prompt and meta of items that are there.")
+    ] = False,
+    keep_both: Annotated[
+        bool, typer.Option("--keep-both", help="Add a row with a known id and another prompt as a new item.")
+    ] = False,
     preview: Annotated[
         bool, typer.Option("--preview", help="Show how the first rows are read, and add nothing.")
     ] = False,
@@ -56,6 +62,8 @@ def import_(
         prompt=prompt,
         meta=importing.pairs(meta or [], "KEY=VALUE"),
         tags=tags or [],
+        update=update,
+        keep_both=keep_both,
     )
     with watched() as progress:
         source = Source(importing.local_path(path, progress), options)

@@ -28,6 +28,7 @@ def refine(
     action: Annotated[str, typer.Option(metavar="A", help="For --box: add, delete or modify.")] = "modify",
     fix: Annotated[str | None, typer.Option(help="For --box: what should be there.  [default: the prompt]")] = None,
     run: Annotated[str | None, typer.Option(metavar="NAME", help="In bulk: the items that this run fails.")] = None,
+    search: shared.Search = "",
     referee: Annotated[
         str | None, typer.Option(metavar="SPEC", help="In bulk: a second verifier to grade the results.")
     ] = None,
@@ -50,15 +51,19 @@ def refine(
     settings = LoopSettings(rounds=rounds, candidates=candidates, seed=seed)
     if image is None and prompt is None and not box:
         with shared.open_workspace(workspace) as opened, shared.watched() as progress:
-            report = bulk_refining.refine_workspace(opened, host, out, settings, progress, run=run, referee=referee)
+            report = bulk_refining.refine_workspace(
+                opened, host, out, settings, progress, run=run, search=search, referee=referee
+            )
         table = render("refine_report.txt", report=report).strip()
         shared.say(report, f"{table}\nThe report is {out / 'report.html'}.", as_json)
         if report.failure:
             print(report.failure, file=sys.stderr)
             raise typer.Exit(1)
         return
-    if run or referee:
-        raise RedmarkError("--run and --referee are for a workspace's items, so they go without an image or --prompt.")
+    if run or search or referee:
+        raise RedmarkError(
+            "--run, --search and --referee are for a workspace's items, so they go without an image or --prompt."
+        )
 
     with Scratch() as scratch, shared.watched() as progress:
         images = ImageStore(scratch)

@@ -23,7 +23,7 @@ Folder = Annotated[
     Path, typer.Option("--workspace", "-w", envvar="REDMARK_WORKSPACE", metavar="DIR", help="The workspace folder.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Search = Annotated[str, typer.Option(help="Only items that match: words, key=value or #tag.")]
+Search = Annotated[str, typer.Option(help="Only items that match: words, key=value, key<3, #tag, id:ID or state:open.")]
 VerifierSpec = Annotated[
     str | None, typer.Option(metavar="SPEC", envvar="REDMARK_VERIFIER", help=f"The verifier: {_SPEC} checklist.")
 ]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from redmark.models.errors import RedmarkError
-from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, open_workspace, say, watched
+from redmark.studio.cli.shared import DEFAULT_WORKSPACE, AsJson, Folder, Search, open_workspace, say, watched
 
 if TYPE_CHECKING:
     from redmark.storage.backups import Copied
@@ -87,14 +87,14 @@ def check(workspace: Folder = DEFAULT_WORKSPACE, as_json: AsJson = False) -> Non
 @commands.command()
 def archive(
     ids: Annotated[list[str] | None, typer.Argument(help="Item ids.")] = None,
-    search: Annotated[str, typer.Option(help="Items that match: words, key=value or #tag.")] = "",
+    search: Search = "",
     run: Annotated[str | None, typer.Option(metavar="NAME", help="A run, in place of items.")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Bring them back.")] = False,
     workspace: Folder = DEFAULT_WORKSPACE,
     as_json: AsJson = False,
 ) -> None:
     """Put items or a run out of the way, without deleting anything."""
-    from redmark.storage import archiving, runs
+    from redmark.storage import archiving, library, runs
 
     verb = "Brought back" if undo else "Archived"
     with open_workspace(workspace) as opened:
@@ -102,5 +102,5 @@ def archive(
             runs.archive_run(opened, run, not undo)
             say({"run": run, "archived": not undo}, f'{verb} the run "{run}".', as_json)
         else:
-            count = archiving.archive_items(opened, ids or [], search, archived=not undo)
+            count = archiving.archive(opened, library.named_keys(opened, ids or [], search), archived=not undo)
             say({"items": count, "archived": not undo}, f"{verb} {count:,} items.", as_json)

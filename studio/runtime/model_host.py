@@ -28,6 +28,7 @@ from redmark.models.vlm.chat import Chat, Message, Reply, Sampling
 from redmark.models.vlm.checkpoints import read_checkpoint
 
 if TYPE_CHECKING:
+    from redmark.models.embedding import Embedder
     from redmark.models.pointing import ObjectFinder
 
 T = TypeVar("T")
@@ -100,6 +101,7 @@ class ModelHost:
         self._verifiers: dict[_VerifierKey, Verifier] = {}
         self._generators: dict[str, Generator] = {}
         self.loaded_object_finder: ObjectFinder | None = None
+        self._embedder: Embedder | None = None
         self._problems: dict[str, str] = {}
         self._vacancy = ""  # why no model may load now
         self._running: Progress | None = None
@@ -213,6 +215,16 @@ class ModelHost:
 
         return self.loaded_object_finder or self.run(load, progress)
 
+    def embedder(self, progress: Progress) -> "Embedder":
+        def load() -> "Embedder":
+            from redmark.models.embedding import Embedder
+
+            with self._noting("other"):
+                self._embedder = self._embedder or Embedder(progress)
+            return self._embedder
+
+        return self._embedder or self.run(load, progress)
+
     @contextlib.contextmanager
     def _noting(self, role: str) -> Iterator[None]:
         if self._vacancy:
@@ -242,6 +254,7 @@ class ModelHost:
             self._verifiers = {}
             self._generators = {}
             self.loaded_object_finder = None
+            self._embedder = None
             gc.collect()
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()

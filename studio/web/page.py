@@ -9,7 +9,7 @@ from gradio_client.utils import is_http_url_like
 from redmark.storage.accounts import Role
 from redmark.studio.web import demo, http_api
 from redmark.studio.web.state import Studio
-from redmark.studio.web.tabs import data, refine, rover, team, train, verify
+from redmark.studio.web.tabs import library, refine, rover, team, train, verify
 from redmark.studio.web.tabs.parts import Widget, on
 
 _CACHE_SECONDS = 3600  # Gradio keeps uploads this long
@@ -28,12 +28,12 @@ def _only(module: str) -> Callable[[Studio, Any], None]:
 TABS: dict[str, tuple[Role, Callable[[Studio, Any], None]]] = {
     "Annotate": (Role.ANNOTATOR, _only("tabs/desk")),
     "Review": (Role.REVIEWER, _only("tabs/review")),
+    "Library": (Role.REVIEWER, library.build),
     "Inspect": (Role.REVIEWER, _only("tabs/inspect")),
     "Refine": (Role.REVIEWER, refine.build),
     "Verify": (Role.ADMIN, verify.build),
     "Train": (Role.ADMIN, train.build),
     "ROVER": (Role.REVIEWER, rover.build),
-    "Data": (Role.ADMIN, data.build),
     "Team": (Role.REVIEWER, team.build),
 }
 

@@ -17,11 +17,11 @@ from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
 from redmark.studio.web.gate import Gate
 from redmark.studio.web.page import build_page
-from redmark.studio.web.routes import common, desk, inspect, jobs, objects, refine, rover
+from redmark.studio.web.routes import common, desk, inspect, jobs, library, objects, refine, rover, selection
 from redmark.studio.web.state import Studio
 
 MAX_UPLOAD_BYTES = 4 * 2**30
-ROUTES = [module.routes for module in (desk, common, objects, jobs, refine, inspect, rover)]
+ROUTES = [module.routes for module in (desk, common, objects, jobs, refine, inspect, library, selection, rover)]
 _SYSTEM_FONTS = ["system-ui", "-apple-system", "Segoe UI", "Roboto", "sans-serif"]  # nothing to fetch
 
 

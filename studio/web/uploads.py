@@ -58,8 +58,9 @@ def preview(visitor: Visitor, files: Sequence[str], options: ReadOptions) -> imp
 def import_files(visitor: Visitor, files: Sequence[str], options: ReadOptions, progress: Progress) -> ImportReport:
     workspace = visitor.workspace
     room = max(demo.MAX_ITEMS - sum(workspace.tallies().values()), 0) if visitor.demo else None
+    name = f"{len(files):,} files" if len(files) != 1 else Path(files[0]).name
     with gathered(files) as folder:
-        report = importing.import_source(workspace, _source(visitor, folder, options), progress, limit=room)
+        report = importing.import_source(workspace, _source(visitor, folder, options), progress, limit=room, name=name)
     if room is not None and report.added + report.known + report.refused >= room:
         report.note(f"A demo workspace holds {demo.MAX_ITEMS} items, so any further rows were not read.")
     return report

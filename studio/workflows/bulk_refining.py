@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from redmark.models.verifiers.options import UnknownConvention, VerifierOptions
 from redmark.models.vlm.conventions import DEFAULT_CONVENTION
 from redmark.storage import library, loops
 from redmark.storage.loops import StoredLoop
-from redmark.storage.records import StoredItem
+from redmark.storage.records import NoSuchItem, StoredItem
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 from redmark.studio.runtime.model_host import ModelHost
 from redmark.studio.runtime.rendering import render, render_document
@@ -35,19 +37,36 @@ def refine_workspace(
     progress: Progress,
     *,
     run: str | None = None,
+    search: str = "",
+    referee: str | None = None,
+) -> RepairReport:
+    pks = library.select_keys(workspace, loops.Failing(run))
+    if search:
+        pks = sorted(set(pks).intersection(library.select_keys(workspace, Matching(search))))
+    if not pks:
+        raise RedmarkError("No item fails: verify or annotate some first, or give an image and its --prompt.")
+    return refine_items(workspace, host, pks, out, settings, progress, referee=referee)
+
+
+def refine_items(
+    workspace: Workspace,
+    host: ModelHost,
+    pks: list[int],
+    out: Path,
+    settings: LoopSettings,
+    progress: Progress,
+    *,
     referee: str | None = None,
 ) -> RepairReport:
     """Every stage is stored, so the same command carries on where it was stopped, or met an error."""
-    pks = library.select_keys(workspace, loops.Failing(run))
-    if not pks:
-        raise RedmarkError("No item fails: verify or annotate some first, or give an image and its --prompt.")
     job = _Bulk(workspace, host, out, settings, referee, progress.child())
     by_item = {}
     # Fresh items go first, so that a few which always fail cannot keep the rest waiting.
     for done, pk in enumerate(sorted(pks, key=lambda pk: pk in job.started)):
         progress.update("Refining", done, len(pks))
-        by_item[pk] = job.refine(pk)
-    cases = [by_item[pk] for pk in pks]
+        with suppress(NoSuchItem):  # it has been deleted meanwhile
+            by_item[pk] = job.refine(pk)
+    cases = [by_item[pk] for pk in pks if pk in by_item]
 
     report = report_on(
         cases, settings.rounds, verifier=host.spec("verifier"), generator=host.spec("generator"), referee=referee

@@ -67,7 +67,13 @@ def _read_verdict(reply: str) -> Verdict:
 
 
 def import_source(
-    workspace: Workspace, source: Source, progress: Progress, *, run: str | None = None, limit: int | None = None
+    workspace: Workspace,
+    source: Source,
+    progress: Progress,
+    *,
+    run: str | None = None,
+    limit: int | None = None,
+    name: str = "",
 ) -> ImportReport:
     """`run` names the predictions of a file that holds nothing else."""
     progress.update("Importing")
@@ -76,7 +82,12 @@ def import_source(
     with source:
         was_empty = not any(workspace.tallies().values())
         report = import_entries(
-            workspace, islice(source, limit), runs=source.runs, progress=lambda rows: progress.update("Importing", rows)
+            workspace,
+            islice(source, limit),
+            name or source.path.resolve().name,
+            on_change=source.options.on_change,
+            runs=source.runs,
+            progress=lambda rows: progress.update("Importing", rows),
         )
         report.notes[:0] = source.notes[:100]
         for manifest in source.manifests if report.added else ():
@@ -86,7 +97,7 @@ def import_source(
 
 
 def import_examples(workspace: Workspace) -> ImportReport:
-    return import_source(workspace, Source(EXAMPLES, ReadOptions()), Progress())
+    return import_source(workspace, Source(EXAMPLES, ReadOptions()), Progress(), name="The examples")
 
 
 def preview(source: Source, *, most_held_back: int = 0) -> Preview:
@@ -99,7 +110,9 @@ def preview(source: Source, *, most_held_back: int = 0) -> Preview:
     with source, Scratch() as folder, Workspace(folder) as scratch:
         lacking = source.held_back(most_held_back) if most_held_back else []
         notes_on_all_rows = source.notes
-        report = import_entries(scratch, islice(source, PREVIEW_ROWS), runs=source.runs, lists_held_back=not lacking)
+        report = import_entries(
+            scratch, islice(source, PREVIEW_ROWS), "Preview", runs=source.runs, lists_held_back=not lacking
+        )
         rows = [
             PreviewRow(
                 id=item.id,
@@ -143,8 +156,12 @@ def read_options(
     prompts: Mapping[str, str] | None = None,
     meta: Mapping[str, JsonValue] | None = None,
     tags: Sequence[str] = (),
+    update: bool = False,
+    keep_both: bool = False,
 ) -> ReadOptions:
     """What the user chose, checked."""
+    if update and keep_both:
+        raise RedmarkError("Choose one of --update and --keep-both.")
     bare_tags = [tag.strip().removeprefix("#") for tag in ([tags] if isinstance(tags, str) else tags)]
     if not all(0 < len(tag) <= _MAX_TAG for tag in bare_tags):
         raise RedmarkError(f"A tag has 1 to {_MAX_TAG} characters.")
@@ -157,6 +174,7 @@ def read_options(
         prompts=dict(prompts or {}),
         meta=dict(meta or {}),
         tags=bare_tags,
+        on_change="update" if update else "keep_both" if keep_both else "offer",
     )
 
 

@@ -10,9 +10,9 @@ from redmark.storage import library
 from redmark.storage.annotating import annotations, review
 from redmark.storage.exporting.splits import SOURCE_IMAGE
 from redmark.storage.importing.image_files import ImageFiles
-from redmark.storage.importing.importer import Entry, identity_of, import_entries
+from redmark.storage.importing.importer import Entry, import_entries
 from redmark.storage.loops import StoredLoop
-from redmark.storage.records import Annotation, Prediction, Record, StoredItem
+from redmark.storage.records import Annotation, Prediction, Record, StoredItem, identity_of
 from redmark.storage.runs import MAX_NAME
 from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
@@ -40,7 +40,7 @@ def _item_for_step(workspace: Workspace, loop: StoredLoop, index: int) -> Stored
             predictions=[Prediction(run=_run_name(step), **vars(step.verdict))] if step.verdict else [],
         )
 
-    report = import_entries(workspace, [Entry("The step", record)])
+    report = import_entries(workspace, [Entry("The step", record)], "Refine")
     if report.problems:
         raise RedmarkError(report.problems[0])
     identity = identity_of(image, trace.references, trace.prompt, trace.question)

@@ -99,6 +99,7 @@ def _outcome(verdict: Verdict) -> str:
 
 class _Reserved(NamedTuple):
     item_pk: int
+    identity: str
     query: Query
 
 
@@ -119,6 +120,7 @@ class _Shift:
         )
         self.reserved: deque[_Reserved] = deque()
         self.unsaved: dict[int, Verdict] = {}
+        self.identities: dict[int, str] = {}  # of the unsaved verdicts' items
         self.outcomes: Counter[str] = Counter()
         self.exhausted = False  # the last look found nothing to reserve
         self.saved_at = 0.0
@@ -164,7 +166,7 @@ class _Shift:
     def _next_batch(self) -> list[_Reserved]:
         if not (self.reserved or self.exhausted):
             items = self.worker.reserve(look_ahead(self.verifier))
-            page = [_Reserved(item.pk, query_for(self.workspace, item)) for item in items]
+            page = [_Reserved(item.pk, item.identity, query_for(self.workspace, item)) for item in items]
             self.reserved.extend(sorted(page, key=lambda one: batch_order(one.query)))
             self.exhausted = not page
         return [self.reserved.popleft() for _ in range(min(self.verifier.batch_size, len(self.reserved)))]
@@ -180,11 +182,13 @@ class _Shift:
 
     def _keep(self, batch: list[_Reserved], verdicts: list[Verdict]) -> None:
         self.unsaved.update(zip((one.item_pk for one in batch), verdicts, strict=True))
+        self.identities.update((one.item_pk, one.identity) for one in batch)
 
     def _save(self) -> None:
         verdicts = self.unsaved
         self.unsaved = {}
         if verdicts:
-            runs.save_predictions(self.workspace, self.worker.run_pk, verdicts)
+            runs.save_predictions(self.workspace, self.worker.run_pk, verdicts, self.identities)
+            self.identities = {}
         self.outcomes.update(map(_outcome, verdicts.values()))
         self.saved_at = time.monotonic()

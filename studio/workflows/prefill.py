@@ -84,7 +84,12 @@ class Prefill:
         verdicts: dict[int, Verdict] = {}
         for batch, future in zip(batches, flying, strict=True):
             verdicts.update(zip((item.pk for item in batch), future.result(), strict=True))
-        runs.save_predictions(workspace, open_own_run(workspace, desk.RUN_PREFIX, verifier), verdicts)
+        runs.save_predictions(
+            workspace,
+            open_own_run(workspace, desk.RUN_PREFIX, verifier),
+            verdicts,
+            {item.pk: item.identity for item in items},
+        )
         failed = [pk for pk, verdict in verdicts.items() if verdict.status == "failed"]
         self._failed_at |= {(workspace.id, pk): time.monotonic() for pk in failed}
         if len(failed) == len(verdicts) > 1:  # an outage, not the items

@@ -3,6 +3,7 @@
 import base64
 
 from redmark.models.errors import RedmarkError
+from redmark.storage import tiles
 from redmark.storage.scoring import gallery
 from redmark.storage.scoring.figures import Evaluation
 from redmark.storage.workspace import Workspace
@@ -26,4 +27,11 @@ def document(workspace: Workspace, result: Evaluation) -> str:
         except RedmarkError:  # a missing picture should not cost the whole report
             return ""
 
-    return render_document(f"Scores of {result.run}", "score_report.html", result=result, pages=pages, picture=picture)
+    def texts(pk: int) -> tuple[str, str]:
+        """The whole prompt, and the run's explanation."""
+        item = tiles.in_full(workspace, pk)
+        return item.prompt or item.question, next(one.explanation for one in item.predictions if one.run == result.run)
+
+    return render_document(
+        f"Scores of {result.run}", "score_report.html", result=result, pages=pages, picture=picture, texts=texts
+    )

@@ -60,7 +60,7 @@ def synthesise(
             yield Entry(f"item {index}", partial(_record, sample, source, method, f"{method}-{seed}-{index}"))
 
     # An edit takes seconds, so each pair is stored as it is made.
-    report = import_entries(workspace, entries(), page_length=2 if method == "image" else 200)
+    report = import_entries(workspace, entries(), f"synth {method}", page_length=2 if method == "image" else 200)
     if not report.added + report.known:
         raise RedmarkError(
             "Nothing was made. It takes items annotated as matching, whose prompt names an object "

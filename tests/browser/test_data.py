@@ -1,4 +1,4 @@
-"""Importing and backing up on the Data tab."""
+"""Importing and backing up in the Library."""
 
 import json
 
@@ -13,7 +13,7 @@ def tab(serve, visit, tmp_path):
     for seed, name in enumerate("abcde"):
         noise(seed=seed).save(tmp_path / f"{name}.png")
     tab = visit(serve().url)
-    tab.open_tab("Data")
+    tab.open_tab("Library")
     return tab
 
 

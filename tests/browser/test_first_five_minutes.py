@@ -31,7 +31,7 @@ def test_the_first_five_minutes_with_real_models(serve, cpu_models, visit, works
     tab.says("That is its opinion")
     expect(tab.locator(".rm-film button")).to_have_class(["rm-fail", "rm-pass"])
 
-    tab.open_tab("Data")
+    tab.open_tab("Library")
     with tab.expect_download() as download:
         tab.button("Export").click()
     [row] = zipfile.ZipFile(download.value.path()).read("train.jsonl").splitlines()

@@ -117,7 +117,7 @@ def test_settings_keep_an_unsaved_edit_and_never_undo_anothers(workspace, serve,
     guidelines = tab.get_by_label("Guidelines").locator("visible=true")
     expect(tab.get_by_label("Annotators an item")).to_have_value("1")
     guidelines.fill("Box tightly.")
-    tab.open_tab("Data")
+    tab.open_tab("Library")
     workspace.configure(overlap=2, guidelines="Somebody else's.")
     tab.open_tab("Team")
     expect(tab.get_by_label("Annotators an item")).to_have_value("2")
@@ -153,7 +153,7 @@ def test_somebody_on_another_tab_holds_no_items(workspace, serve, visit):
     tab = visit(serve().url).shows("i0")
     other = Annotator(workspace, "bob", depth=9)
     assert other.card is None
-    tab.open_tab("Data")
+    tab.open_tab("Library")
     servers.wait_for(lambda: len(other.sync()["holding"]) == 4)
     other.answer()
     other.sync(closing=True)

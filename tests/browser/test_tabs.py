@@ -89,6 +89,8 @@ def test_inspect_goes_from_a_score_to_its_pictures_and_acts_on_them(workspace, s
     expect(tab.locator(".rm-gallery .rm-tile").first.locator("svg")).to_have_count(2)
 
     shared = visit(tab.url, editor="#inspect-editor")
+    shared.says("broken: 30")
+    shared.locator(".rm-gallery .rm-grid").evaluate("grid => { grid.scrollTop = grid.scrollHeight }")
     shared.locator(".rm-gallery [data-item=i23]").click()
     shared.shows("i23").says("IoU 1.00")
     shared.press("ArrowRight")
@@ -104,15 +106,18 @@ def test_inspect_goes_from_a_score_to_its_pictures_and_acts_on_them(workspace, s
     shared.says("6.5%")
     assert items(workspace)["i24"].tags == ["hands"]
 
-    tab.get_by_label("Search").locator("visible=true").fill("prompt 2")
+    tab.get_by_label("Search").locator("visible=true").fill("prompt -2 -24")
     tab.press("Enter")
-    tab.says("broken: 11")
+    tab.says("broken: 28")
+    tab.get_by_label("Act on these items").select_option("Export")
+    tab.locator("dialog").get_by_label("Format").select_option("sft")
     with tab.expect_download() as download:
-        tab.get_by_label("Export this slice").select_option("sft")
-    assert zipfile.ZipFile(download.value.path()).read("train.jsonl").count(b"\n") == 11
-    tab.button("To the queue").click()
-    tab.says("Sent 11 items")
-    assert workspace.tallies()["open"] == 11
+        tab.button("Export 28 items").click()
+    assert zipfile.ZipFile(download.value.path()).read("train.jsonl").count(b"\n") == 28
+    tab.get_by_label("Act on these items").select_option("Queue")
+    tab.button("Queue 28 items").click()
+    tab.says("Queued 28 items")
+    assert workspace.tallies()["open"] == 28
     tab.locator(".rm-gallery .rm-tile").first.click()
     tab.button("Refine").click()
     tab.locator(".rm-refine[data-stage=verify]").wait_for()
@@ -132,7 +137,7 @@ def test_dropped_images_get_typed_prompts_and_bad_files_a_sentence(workspace, se
     tab.get_by_label("Prompt of c.png").fill("only for c")
     tab.locator("#import-prompt").fill("for the rest")
     tab.get_by_role("button", name="Import", exact=True).click()
-    tab.says("Added 3 items"), tab.says("This workspace has 3 items")
+    tab.says("Added 3 items"), expect(tab.locator(".rm-shelves .rm-tile")).to_have_count(3)
     assert [item.prompt for item in items(workspace).values()] == [
         "from the <b>sidecar</b>",
         "for the rest",

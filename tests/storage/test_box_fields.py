@@ -11,8 +11,8 @@ from redmark.models.verdict import Judgement, Mark, Region
 from redmark.models.verifiers.m1 import _reply_schema
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.verifiers.replies import parse_reply
+from redmark.storage import tiles
 from redmark.storage.annotating import review
-from redmark.storage.scoring import gallery
 from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting
 from tests.support.data import Annotator, as_json, fill, items, load, predicted, records, said
@@ -78,7 +78,7 @@ def test_through_the_desk_review_and_inspect(any_workspace):
     [card] = Annotator(any_workspace, "ann").sync(opening=True)["cards"]
     annotator.answer(False, *card["draft"]["boxes"])
     assert review.case(any_workspace, 1).revisions[0].boxes == [CONFIRMED]
-    [tile] = as_json(gallery.page(any_workspace, gallery.Slice(run="base")))["tiles"]
+    tile = as_json(tiles.in_full(any_workspace, 1))
     assert tile["truth"]["boxes"] == [as_json(CONFIRMED)]
     assert tile["predictions"][0]["boxes"] == [as_json(FULL)]
 

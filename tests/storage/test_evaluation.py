@@ -97,12 +97,17 @@ def test_against_scikit_learn_and_every_plotted_slice_opens_its_own_items(any_wo
     assert [part["share_false"] for part in result["calibration"]] == pytest.approx(shares)
 
     def listed(**choice):
-        found, after = [], None
-        while True:
-            page = as_json(gallery.page(any_workspace, gallery.Slice(run="base", **choice), after and tuple(after)))
-            found += page["tiles"]
-            if not (after := page["next"]):
-                return found
+        found = []
+        while tiles := as_json(gallery.page(any_workspace, gallery.Slice(run="base", **choice), len(found), 24))[
+            "tiles"
+        ]:
+            found += tiles
+        return found
+
+    for sort in ("wrong", "import"):
+        assert (
+            gallery.position_of(any_workspace, gallery.Slice(run="base", sort=sort), listed(sort=sort)[30]["id"]) == 30
+        )
 
     assert all(len(listed(confidence=part["bin"])) == part["n"] for part in result["calibration"])
     fixed = sum((p >= 0.5) == b != (q >= 0.5) for b, p, q in zip(bad, *ps, strict=True))

@@ -296,7 +296,7 @@ def test_another_verifiers_run_of_the_same_name_is_kept_apart(workspace, redmark
     with Workspace(tmp_path / "theirs") as theirs:
         for one, model in ((workspace, "A"), (theirs, "B")):
             runs.open_run(one, "base", {"verifier": model})
-            fill(one, [{"prompt": model, "predictions": [predicted(True)]}])
+            fill(one, [{"id": model, "prompt": model, "predictions": [predicted(True)]}])
     redmark("export", "--format", "jsonl", "--out", "out", "-w", "theirs")
     assert 'the imported one is "base-2"' in redmark("import", "out").err
     redmark("import", "out")

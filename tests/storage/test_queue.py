@@ -219,8 +219,10 @@ def test_orders_and_filters(ws):
     assert ids(predicted="fail") == ["i0"]
     assert ids(predicted="pass") == ["i2", "i3"]
     assert ids(1, predicted="none") == ["i1"]
-    assert ids(search="0% cat_") == ids(search="seed=7 odd=true") == ids(search="#hard") == ids(search="i3") == ["i3"]
-    assert ids(search="%") == ["i3"]
+    assert ids(search="100% cat_") == ids(search="i3") == ["i3"]
+    assert ids(search="%") == ids(search="seed=7") == []
+    as_reviewer = desk.sync(ws, "rev", desk.Sync(desk="r", view={"search": "seed=7 odd=true #hard"}), any_item=True)
+    assert [card.id for card in as_reviewer.cards] == ["i3"]
     assert ids(search="'; drop table items; --") == []
 
 

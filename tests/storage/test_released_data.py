@@ -11,12 +11,13 @@ from alembic.config import Config
 from sqlalchemy import URL, MetaData, insert, select
 
 from redmark.models.progress import Progress
-from redmark.storage import accounts, backups, integrity, loops
+from redmark.storage import accounts, backups, deleting, integrity, library, loops
 from redmark.storage.database import DATABASE_FILE, MIGRATIONS, Database
+from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
 from redmark.studio.workflows import exporting, refining
 from redmark.studio.workflows.choice import ModelChoice
-from tests.support.data import Annotator, load, read_lines, records
+from tests.support.data import Annotator, items, load, read_lines, records
 from tests.support.scripted import PASSES, ScriptedHost, ScriptedVerifier
 
 RELEASES = sorted(path.parent for path in Path(__file__).parents[1].glob("fixtures/*/outputs.json"))
@@ -27,7 +28,7 @@ def dump(database):
     """Every row of every table, whatever the schema."""
     schema = MetaData()
     with database.read() as connection:
-        schema.reflect(connection)
+        schema.reflect(connection, only=lambda name, _: not name.startswith("words_index"))  # SQLite's own
         return {
             table.name: [dict(row) for row in connection.execute(select(table).order_by(*table.primary_key)).mappings()]
             for table in schema.sorted_tables
@@ -102,6 +103,21 @@ def test_every_row_survives_the_migrations(upgraded, released_rows):
         assert_holds(now[RENAMED_TABLES.get(name, name)], rows, name)
 
 
+def test_its_items_can_be_found_and_deleted(upgraded):
+    stored = items(upgraded).values()
+    first = next(item for item in stored if item.prompt)
+    search = f'"{first.prompt}" import:1'
+    assert first.pk in library.select_keys(upgraded, Matching(search))
+    key, value = next(pair for item in stored for pair in item.meta.items())
+    assert len(library.select_keys(upgraded, Matching(f'{key}="{value}"'))) == sum(
+        one.meta.get(key) == value for one in stored
+    )
+    failing = {item.pk for item in stored if item.truth and not item.truth.answer}
+    assert failing <= set(library.select_keys(upgraded, Matching("verdict:fail")))
+    assert deleting.delete_items(upgraded, [item.pk for item in stored], Progress()) == len(stored)
+    assert integrity.check(upgraded, Progress()).ok
+
+
 def test_commands_say_what_the_release_said(upgraded, release, redmark):
     for line, said in json.loads((release / "outputs.json").read_text()).items():
         assert_holds(redmark(*line.split(), "-w", upgraded.folder, "--json").json, said, line)
@@ -144,5 +160,6 @@ def test_it_restores_as_a_backup_and_stays_as_it_was(release, any_workspace):
     backups.restore(release / "workspace", any_workspace, Progress())
     assert tree(release / "workspace") == before
     assert integrity.check(any_workspace, Progress()).ok
+    assert library.select_keys(any_workspace, Matching(f'"{next(iter(items(any_workspace).values())).prompt}"'))
     with Workspace(release / "workspace") as original:
         assert dump(any_workspace.database) | {"pairing": []} == dump(original.database)

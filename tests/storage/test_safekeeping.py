@@ -117,7 +117,7 @@ def test_labels_and_guidelines_travel_with_jsonl(workspace, redmark, tmp_path):
     redmark("import", "out", "-w", "fresh")
     with Workspace(tmp_path / "fresh") as fresh, Workspace(tmp_path / "busy") as busy:
         assert (fresh.settings().labels, fresh.settings().guidelines) == (labels, "Box tightly.")
-        fill(busy, [{"prompt": "its own"}])
+        fill(busy, [{"id": "own", "prompt": "its own"}])
         before = busy.settings().labels
         redmark("import", "out", "-w", "busy")
         assert busy.settings().labels == before | {"watermark": "delete"}

@@ -27,7 +27,7 @@ def test_the_quick_refreshes_leave_what_a_full_one_would(any_workspace):
     fill(workspace, rows)
     every = select(tables.items.c.pk)
     review.send_to_queue(workspace, Matching(keys=[item.pk for item in items(workspace).values() if item.pk % 5 == 0]))
-    archiving.archive_items(workspace, [f"i{index}" for index in range(0, 120, 7)], "", archived=True)
+    archiving.archive(workspace, range(1, 121, 7), archived=True)
     for change in (
         lambda: workspace.configure(overlap=3),
         lambda: workspace.configure(overlap=2),

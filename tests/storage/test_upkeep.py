@@ -21,12 +21,19 @@ from tests.support import servers
 from tests.support.data import Annotator, box, fill, items, load, predicted, records, said, write_items
 
 
+def is_not_the_text_index(name, *_):
+    """SQLAlchemy cannot describe it. Searching an upgraded workspace tests it."""
+    return not (name or "").startswith("words_index")
+
+
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_the_migrations_give_the_schema(request, tmp_path, kind):
     database = Database(file_url(tmp_path) if kind == "sqlite" else request.getfixturevalue("postgres_url"))
     database.upgrade()
     with closing(database), database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"compare_type": False})
+        context = MigrationContext.configure(
+            connection, opts={"compare_type": False, "include_name": is_not_the_text_index}
+        )
         assert context.get_current_revision() == tables.REVISION
         assert compare_metadata(context, tables.metadata) == []
 

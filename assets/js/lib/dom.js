@@ -49,7 +49,7 @@ export function select(label, choices, onchange) {
 
 export function searchBox(onsearch, placeholder = "Words, key=value or #tag") {
   const onchange = (event) => onsearch(event.target.value);
-  return h("input", { type: "search", placeholder, "aria-label": "Search", maxlength: 200, onchange });
+  return h("input", { type: "search", placeholder, "aria-label": "Search", maxlength: 2000, onchange });
 }
 
 export function dialog(title, ...content) {

@@ -35,6 +35,7 @@ class Desk {
       changed: () => this.#update(),
       predicted: (card) => this.#predicted(card),
       overtaken: (card) => this.#overtaken(card),
+      deleted: (card) => this.#deleted(card),
       refused: (save, cause) => this.#refused(save, cause),
       onDisplay: () => this.card,
       isBusy: () => this.editor.stage.busy || this.editor.panel.root.contains(document.activeElement),
@@ -164,11 +165,21 @@ class Desk {
     if (!this.#rival) toast("This item was changed elsewhere, and now shows that work.");
   }
 
+  #deleted(card) {
+    if (card === this.card) toast("That item has been deleted.");
+    if (card === this.#revisit) this.#revisit = null;
+    this.#trail = this.#trail.filter(({ pk }) => pk !== card.pk);
+    this.#update();
+  }
+
   /** The item comes back as the server has it, with the refused answer as a draft or a rival. */
   #refused = reported(async (save, cause) => {
     toast(`Your answer to an earlier item was not saved. ${cause} That item comes back next.`, true);
     const [fresh] = await call("desk/cards", { items: [save.item] });
-    if (!fresh) return;
+    if (!fresh) {
+      this.session.outbox.dropDraft(save.item);
+      return toast("An item that you answered has been deleted, so that answer was not saved.");
+    }
     const card = this.#trail.find(({ pk, image }) => pk === save.item && image) ?? fresh;
     this.session.takeWork(card, fresh);
     if (card === this.card) this.#open(card);

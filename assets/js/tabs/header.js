@@ -16,7 +16,7 @@ function followAddress(allowed) {
 
 function rememberClickedTab({ target }) {
   const name = /^tab-(\w+)-button$/.exec(target.closest?.("[role=tab]")?.id)?.[1];
-  if (name && name !== currentView().tab) remember(name);
+  if (name && name !== currentView().tab) history.pushState(null, "", `#${name}`); // so that Back returns
 }
 
 async function tieTabsToAddress(allowed) {

@@ -10,7 +10,7 @@ import { listen } from "../lib/keys.js";
 import { Shelf } from "../lib/shelf.js";
 import { Edits } from "./refine/edits.js";
 import { filmFrames } from "./refine/film.js";
-import { drawPicker } from "./refine/picker.js";
+import { Picker } from "./refine/picker.js";
 import { changeMap, slider } from "./refine/views.js";
 
 const STAGES = { create: "Generate", verify: "Verify", crop: "Crop", regenerate: "Regenerate", paste: "Paste back" };
@@ -64,7 +64,7 @@ class Refine {
   }
 
   #layOut() {
-    this.picker = h("div", { class: "rm-picker" });
+    this.picker = new Picker();
     this.status = h("div", { class: "rm-status", role: "status" });
     this.film = h("ol", { class: "rm-film", "aria-label": "Rounds" });
     this.edits = new Edits();
@@ -102,7 +102,7 @@ class Refine {
       this.film,
       this.download.root,
     );
-    fill(this.root, this.picker, this.workbench);
+    fill(this.root, this.picker.root, this.workbench);
   }
 
   #buildToolbar() {
@@ -163,13 +163,13 @@ class Refine {
     this.#chosen = null;
     this.#drawn = {};
     this.#mode = "boxes";
-    this.picker.hidden = Boolean(loop);
+    this.picker.root.hidden = Boolean(loop);
     this.workbench.hidden = !loop;
     document.body.classList.toggle("rm-in-loop", Boolean(loop));
     this.editor.close();
     this.edits.draw(loop, []);
     this.download.show(null);
-    if (!loop) return drawPicker(this.picker);
+    if (!loop) return this.picker.draw();
     // Until the loop has loaded, a click on either would be lost.
     this.step.disabled = true;
     this.run.disabled = true;

@@ -1,6 +1,5 @@
 """Annotate and Review."""
 
-import re
 from typing import Annotated
 
 from pydantic import Field
@@ -30,8 +29,6 @@ def sync(call: Call, owner: str, request: desk.Sync) -> desk.SyncReply:
     if request.view.finished:
         visitor.require(Role.REVIEWER)
     is_reviewer = visitor.role.includes(Role.REVIEWER)
-    if not is_reviewer:  # `meta` and tags can hold the answer, so they are only words here
-        request.view = request.view.model_copy(update={"search": re.sub(r"[=#]", " ", request.view.search)})
     if request.saves or request.drafts:
         visitor.require_room()
     reply = desk.sync(visitor.workspace, visitor.name, request, any_item=is_reviewer)

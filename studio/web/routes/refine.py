@@ -8,9 +8,10 @@ from redmark.models.generators import can_mend
 from redmark.models.refine import steering
 from redmark.models.refine.trace import LoopSettings, Trace
 from redmark.models.verdict import Box, Judgement, Text
-from redmark.storage import library, loops
+from redmark.storage import deleting, library, loops
 from redmark.storage.accounts import Role
-from redmark.storage.loops import LoopListing, StartingItem
+from redmark.storage.catalogue.browsing import Shelf
+from redmark.storage.loops import LoopListing
 from redmark.storage.records import Name
 from redmark.studio.runtime.jobs import Job, JobKey, JobView
 from redmark.studio.runtime.model_host import ModelHost
@@ -20,14 +21,13 @@ from redmark.studio.workflows.choice import ModelChoice
 from redmark.studio.workflows.loop_files import write_files
 
 routes = Routes()
-_ITEMS_CONSIDERED = 96
-_ITEMS_SHOWN = 24
+_ITEMS_CONSIDERED = 300  # with more failing items than this, all are offered
 
 
 @dataclass(frozen=True)
 class StartingPoints:
     loops: list[LoopListing]
-    items: list[StartingItem]
+    shelf: Shelf  # whatever is searched for, else the failing items, else all
     beyond_the_generator: int  # failing items that are left out
 
 
@@ -60,18 +60,20 @@ def _require_idle(call: Call, loop: str) -> None:
 @routes.on("GET", "/loops", Role.REVIEWER)
 def starting_points(call: Call, search: str = "") -> StartingPoints:
     workspace = call.visitor.workspace
+    own_loops = loops.recent_loops(workspace, call.visitor.name)
+    failing = [] if search.strip() else loops.failing_items(workspace, _ITEMS_CONSIDERED)
+    if not failing:
+        return StartingPoints(own_loops, Shelf(search=search.strip() or "-state:archived"), 0)
+    if len(failing) == _ITEMS_CONSIDERED:
+        return StartingPoints(own_loops, Shelf(search="verdict:fail -state:archived"), 0)
     generator = call.studio.model_status(call.visitor).generator.name
     labels = workspace.settings().labels
-
-    def is_on_offer(item: StartingItem) -> bool:
-        if search.strip() or item.errors is None:
-            return True
-        return can_mend(generator, Judgement(boxes=item.errors).with_actions(labels).boxes, item.prompt)
-
-    found = loops.starting_items(workspace, search, _ITEMS_CONSIDERED)
-    offered = list(filter(is_on_offer, found))
-    own_loops = loops.recent_loops(workspace, call.visitor.name)
-    return StartingPoints(own_loops, offered[:_ITEMS_SHOWN], len(found) - len(offered))
+    offered = [
+        item.pk
+        for item in failing
+        if can_mend(generator, Judgement(boxes=item.errors).with_actions(labels).boxes, item.prompt)
+    ]
+    return StartingPoints(own_loops, Shelf(among=offered), len(failing) - len(offered))
 
 
 @routes.on("POST", "/loops", Role.REVIEWER)
@@ -163,3 +165,4 @@ def pack(call: Call, loop: str) -> None:
 def delete(call: Call, loop: str) -> None:
     _require_idle(call, loop)
     loops.delete_loop(call.visitor.workspace, loop, call.visitor.name)
+    deleting.sweep(call.visitor.workspace)

@@ -1,4 +1,4 @@
-"""The Data tab's import column."""
+"""The Library's import column."""
 
 import json
 from typing import Any
@@ -17,6 +17,7 @@ from redmark.studio.web.tabs.parts import Widget, on, report_view, table, then_w
 from redmark.studio.workflows import importing
 
 _SHOWN_LINES = 8  # of notes, and of problems
+_ON_CHANGE = [("Tell me", "offer"), ("Update it (--update)", "update"), ("Keep both (--keep-both)", "keep_both")]
 # The grid of prompts is assets/js/tabs/import_prompts.js.
 _SHOW_HELD_BACK = (
     "(held) => { dispatchEvent(new CustomEvent('redmark:held-back', {detail: JSON.parse(held || '[]')})) }"
@@ -37,7 +38,9 @@ def _listed(text: str) -> list[str]:
     return [part for part in text.split(",") if part.strip()]
 
 
-def _options(typed: _Typed, columns: str, meanings: str, encoding: str, meta: str, tags: str) -> ReadOptions:
+def _options(
+    typed: _Typed, columns: str, meanings: str, encoding: str, meta: str, tags: str, on_change: str
+) -> ReadOptions:
     return importing.read_options(
         columns=importing.pairs(_listed(columns), "FIELD=COLUMN"),
         meanings=importing.pairs(_listed(meanings), "VALUE=pass"),
@@ -46,10 +49,12 @@ def _options(typed: _Typed, columns: str, meanings: str, encoding: str, meta: st
         tags=_listed(tags),
         prompt=typed.default_prompt,
         prompts=typed.prompts,
+        update=on_change == "update",
+        keep_both=on_change == "keep_both",
     )
 
 
-def preview(visitor: Visitor, files: list[str] | None, *form: str) -> tuple[str, str, Any]:
+def preview(visitor: Visitor, files: list[str] | None, *form: Any) -> tuple[str, str, Any]:
     """The report, the images that are held back as JSON, and the fields that can mend a problem."""
     if not files:
         return "", "[]", gr.skip()
@@ -79,7 +84,9 @@ def import_column(studio: Studio) -> Widget:
     with gr.Accordion("Mark every item", open=False), gr.Row():
         meta = gr.Textbox(label="Meta", placeholder="generator=sdxl, steps=30")
         tags = gr.Textbox(label="Tags", placeholder="pilot, hands")
-    form = [columns, meanings, encoding, meta, tags]
+    on_change = gr.Radio(_ON_CHANGE, value="offer", label="Where a row changes the prompt or meta of an item")
+    texts = [columns, meanings, encoding, meta, tags]
+    form = [*texts, on_change]
     shown = report_view()
     Widget("tabs/import_prompts")
     held_back = gr.Textbox(visible="hidden")
@@ -89,14 +96,14 @@ def import_column(studio: Studio) -> Widget:
     watcher = Widget("lib/job", {"name": "import"})
     imported: dict[str, list[str]] = {}  # by visitor: the files of an import that has just gone well
 
-    def start(visitor: Visitor, paths: list[str] | None, typed: str, *values: str) -> None:
+    def start(visitor: Visitor, paths: list[str] | None, typed: str, *values: Any) -> None:
         if not paths:
             raise RedmarkError("Drop in some files first.")
         options = _options(_Typed.model_validate_json(typed), *values)
 
         def work(job: Job) -> None:
             report = uploads.import_files(visitor, paths, options, job.progress)
-            imported[visitor.key] = [] if report.refused else paths
+            imported[visitor.key] = [] if report.refused or report.updates_offered else paths
             job.summary = report.summary()
             job.details = [*report.problems[:200], *report.notes[:50]]
 
@@ -112,18 +119,18 @@ def import_column(studio: Studio) -> Widget:
         """Or the next upload's marks would go on these files too. Those with a refusal stay, to be mended."""
         done = imported.pop(visitor.key, [])
         if not (paths and done):
-            return [gr.skip()] * 3
+            return [gr.skip()] * 4
         added_since = [path for path in paths if path not in done]
-        return [added_since, gr.skip(), gr.skip()] if added_since else [None, "", ""]
+        return [added_since, *[gr.skip()] * 3] if added_since else [None, "", "", "offer"]
 
     def when_edited(*arguments: Any, **options: Any) -> Any:
-        triggers = [files.change, *(field.submit for field in form), *(field.blur for field in form)]
+        triggers = [files.change, *(field.submit for field in texts), *(field.blur for field in texts)]
         return gr.on(triggers, *arguments, **options)
 
     outputs = [shown, held_back, mending]
     on(when_edited, Role.ADMIN, preview, [files, *form], outputs, show_progress="minimal", trigger_mode="always_last")
     held_back.change(None, [held_back], js=_SHOW_HELD_BACK)
     then_watch(on(button.click, Role.ADMIN, start, [files, held_back, *form], js=_WITH_TYPED_PROMPTS), "import")
-    on(watcher.change, Role.ADMIN, clear_imported, [files], [files, meta, tags])
+    on(watcher.change, Role.ADMIN, clear_imported, [files], [files, meta, tags, on_change])
     then_watch(on(examples.click, Role.ADMIN, add_examples), "import")
     return watcher

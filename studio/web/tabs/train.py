@@ -58,7 +58,7 @@ class _TrainingForm(NamedTuple):
 def build(studio: Studio, tab: Any) -> None:
     if studio.access.demo:
         gr.Markdown(
-            "Training is switched off in the demo. Export your work on the Data tab, and train on your own machine."
+            "Training is switched off in the demo. Export your work in the Library, and train on your own machine."
         )
         return
     with gr.Row():

@@ -10,8 +10,8 @@ from redmark.models.rover.summary import JudgeAgreement, RoverSummary, Scored, a
 from redmark.models.rover.tasks import Output, Task
 from redmark.storage import library
 from redmark.storage.annotating import review
-from redmark.storage.importing.importer import Entry, identity_of, import_entries
-from redmark.storage.records import Record
+from redmark.storage.importing.importer import Entry, import_entries
+from redmark.storage.records import Record, identity_of
 from redmark.storage.rover.store import Case
 from redmark.storage.selection import Matching
 from redmark.storage.workspace import Workspace
@@ -132,7 +132,7 @@ def as_items(workspace: Workspace, run: str, cases: Sequence[Case], *, to_queue:
         )
 
     cases = [case for case in cases if case.output.image]
-    imported = import_entries(workspace, (Entry(case.task.id, partial(record, case)) for case in cases))
+    imported = import_entries(workspace, (Entry(case.task.id, partial(record, case)) for case in cases), "ROVER")
     if imported.problems:
         raise RedmarkError(imported.problems[0])
     identities = [identity_of(str(case.output.image), case.task.images, case.task.prompt.strip(), "") for case in cases]

@@ -30,6 +30,7 @@ export class EmptyDesk {
         advice: "Your work is kept in this browser, and is sent as soon as the server is back.",
       };
     }
+    if (this.session.searchProblem) return { title: "Change the search", advice: this.session.searchProblem };
     if (!askedForItems || outbox.size) return { title: waiting };
     if (!progress.open && !progress.done) return this.#explainNoItems();
     const isFiltered = (view.predicted ?? "any") !== "any" || view.search;
@@ -37,7 +38,7 @@ export class EmptyDesk {
 
     const adminActions = [
       button("Inspect the verifier", null, () => goTo("inspect")),
-      button("Export on the Data tab", null, () => goTo("data"), { class: "rm-primary" }),
+      button("Export in the Library", null, () => goTo("library"), { class: "rm-primary" }),
     ];
     if (!progress.open) return { title: "All done", advice: "Every item has its answers.", adminActions };
     const advice = "The open items are with other annotators, or need another person's answer.";
@@ -51,22 +52,20 @@ export class EmptyDesk {
     });
     return {
       title: "This workspace is empty",
-      advice: this.isAdmin
-        ? "Drop images here, with their prompts or without."
-        : "An admin adds items on the Data tab.",
+      advice: this.isAdmin ? "Drop images here, with their prompts or without." : "An admin adds items in the Library.",
       adminActions: [
-        button("Drop in your images", null, () => goTo("data")),
+        button("Drop in your images", null, () => goTo("library")),
         button("Try the examples", null, addExamples, { class: "rm-primary" }),
       ],
     };
   }
 
-  /** Hands the files to the Data tab's own upload, which shows how they were read. */
+  /** Hands the files to the Library's own upload, which shows how they were read. */
   async #drop(event) {
     event.preventDefault();
     const { files } = event.dataTransfer;
     if (!this.isAdmin || !files.length) return;
-    goTo("data");
+    goTo("library");
     // The upload is not in the page until Gradio has drawn that tab.
     for (let tries = 0; tries < 50; tries++) {
       await sleep(100);

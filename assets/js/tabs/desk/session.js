@@ -19,6 +19,7 @@ export class Session {
   queue = []; // cards: an item with its prediction, and this person's revisions and draft
   progress = null;
   problem = null; // why the last request failed
+  searchProblem = ""; // why the view's search cannot be read
   view = {}; // the order and the filter
   askedForItems = false; // whether the last reply was to a request for items
   #deskId = newId();
@@ -36,8 +37,8 @@ export class Session {
   #activeAt = Date.now();
 
   /**
-   * `listener` has `changed()`, `predicted(card)`, `overtaken(card)`, `refused(save, cause)`, `watching()`,
-   * `onDisplay()` and `isBusy()`.
+   * `listener` has `changed()`, `predicted(card)`, `overtaken(card)`, `deleted(card)`, `refused(save, cause)`,
+   * `watching()`, `onDisplay()` and `isBusy()`.
    */
   constructor(me, listener) {
     this.owner = me.owner;
@@ -183,6 +184,7 @@ export class Session {
     this.askedForItems = !request.closing;
     this.progress = reply.progress;
     this.labels = reply.labels;
+    this.searchProblem = reply.search_problem;
     const { refused, unanswered } = this.outbox.settle(request, reply);
     for (const save of refused) this.listener.refused(save, reply.refused[save.id]);
     // Items for an old view are ignored. Only an opening request brings unfinished work back, so that is repeated.
@@ -249,14 +251,23 @@ export class Session {
     if (!cards.length || this.#refreshing) return;
     this.#refreshing = true;
     this.#refreshedAt = Date.now();
-    const reply = await call("desk/cards", { items: cards.map(({ pk }) => pk) }).catch(() => []);
+    const reply = await call("desk/cards", { items: cards.map(({ pk }) => pk) }).catch(() => null);
     this.#refreshing = false;
+    if (!reply) return;
+    for (const card of cards.filter(({ pk }) => !reply.some((fresh) => fresh.pk === pk))) this.#forget(card);
     for (const fresh of reply) {
       for (const card of cards.filter(({ pk }) => pk === fresh.pk)) {
         this.#takePrediction(card, fresh);
         this.#takeNewerWork(card, fresh);
       }
     }
+  }
+
+  #forget(deleted) {
+    this.outbox.dropDraft(deleted.pk);
+    this.queue = this.queue.filter((card) => card !== deleted);
+    this.listener.deleted(deleted);
+    this.soon(0);
   }
 
   /** What somebody has begun to look at is not taken away or swapped. */
@@ -277,7 +288,8 @@ export class Session {
   }
 
   /** Gives a card the server's view of this person's work on it. */
-  takeWork(card, { stamp, draft, revisions }) {
+  takeWork(card, { stamp, draft, revisions, prompt, question, prediction }) {
+    if (prompt !== card.prompt || question !== card.question) Object.assign(card, { prompt, question, prediction });
     Object.assign(card, { stamp, draft, revisions });
     this.#dropIfSuperseded(card);
   }

@@ -1,4 +1,4 @@
-"""The Data tab."""
+"""The Library tab: the grid of assets/js/tabs/library.js, and below it the forms that move files in and out."""
 
 from datetime import date
 from typing import Any
@@ -7,7 +7,7 @@ import gradio as gr
 
 from redmark.models.verifiers.options import VerifierOptions
 from redmark.models.vlm.conventions import CONVENTIONS
-from redmark.storage import archiving, backups, integrity
+from redmark.storage import backups, integrity
 from redmark.storage.accounts import Role
 from redmark.storage.exporting.exporter import FORMATS
 from redmark.storage.selection import Matching
@@ -15,19 +15,10 @@ from redmark.studio.runtime.jobs import Job
 from redmark.studio.web.access import Visitor
 from redmark.studio.web.state import Studio
 from redmark.studio.web.tabs.importing import import_column
-from redmark.studio.web.tabs.parts import Widget, notify, on, report_view, table, then_watch
+from redmark.studio.web.tabs.parts import Widget, on, then_watch
 from redmark.studio.workflows import exporting
 
 _FROM_MODEL = "from the model"
-
-
-def summary(visitor: Visitor) -> str:
-    status = visitor.workspace.status()
-    counts = (
-        f"{status.items:,} items, {status.annotated:,} annotated, {status.open:,} in the "
-        f"queue, {status.archived:,} archived."
-    )
-    return table(notes=[f"This workspace has {counts}"])
 
 
 def _export_column(studio: Studio) -> None:
@@ -96,22 +87,10 @@ def _backup(studio: Studio) -> None:
     then_watch(on(button.click, Role.ADMIN, back_up, [with_models], in_demo=False), "backup")
 
 
-def _upkeep(studio: Studio, counts: Any) -> None:
-    with gr.Accordion("Archive and check", open=False):
-        search = gr.Textbox(label="Items", placeholder="An id, words of the prompt, key=value or #tag")
-        with gr.Row():
-            archive_button = gr.Button("Archive", min_width=100)
-            bring_back_button = gr.Button("Bring back", min_width=100)
-            check_button = gr.Button("Check the images", min_width=100)
+def _check(studio: Studio) -> None:
+    with gr.Accordion("Look for missing or damaged images", open=False):
+        button = gr.Button("Check the images")
         Widget("lib/job", {"name": "check"})
-
-    def archive_on_click(button: Any, *, archived: bool) -> None:
-        def archive(visitor: Visitor, words: str) -> str:
-            count = archiving.archive_items(visitor.workspace, [], words, archived=archived)
-            notify(f"{'Archived' if archived else 'Brought back'} {count:,} items.")
-            return summary(visitor)
-
-        on(button.click, Role.ADMIN, archive, [search], [counts], show_progress="minimal")
 
     def check(visitor: Visitor) -> None:
         def work(job: Job) -> None:
@@ -121,19 +100,16 @@ def _upkeep(studio: Studio, counts: Any) -> None:
 
         studio.start_job(visitor, visitor.team_job("check"), work)
 
-    archive_on_click(archive_button, archived=True)
-    archive_on_click(bring_back_button, archived=False)
-    then_watch(on(check_button.click, Role.ADMIN, check), "check")
+    then_watch(on(button.click, Role.ADMIN, check), "check")
 
 
 def build(studio: Studio, tab: Any) -> None:
-    counts = report_view()
-    with gr.Row():
+    Widget("tabs/library")
+    with gr.Row(elem_id="library-files"):
         with gr.Column():
             watcher = import_column(studio)
         with gr.Column():
             _export_column(studio)
             _backup(studio)
-            _upkeep(studio, counts)
-    for trigger in (tab.select, watcher.change):
-        on(trigger, Role.ADMIN, summary, outputs=[counts])
+            _check(studio)
+    watcher.change(None, js="() => { dispatchEvent(new Event('redmark:items-changed')) }")

@@ -1,0 +1,1 @@
+"""Finding items: the search language, and the indexes that answer it."""
