@@ -22,6 +22,7 @@ EVERYDAY_THINGS = COMMON_LABELS | {*_LABEL_OF, *_KIND_OF, *WORDS["things"]}
 PLAIN_THINGS = EVERYDAY_THINGS | {name.replace("_", " ") for name in _THINGS["plain"].split()}
 ALL_THINGS = PLAIN_THINGS | {name.replace("_", " ") for name in _THINGS["other"].split()} - set(WORDS["vague"])
 UNLABELLED_IN_COCO = set(_DATA["unlabelled_in_coco"])
+LOOKALIKES: dict[str, list[str]] = _DATA["lookalikes"]
 BACKDROPS = set(_DATA["backdrops"])
 _PAIRS = set(_DATA["pairs"])
 

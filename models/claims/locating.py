@@ -8,7 +8,7 @@ from redmark.models.claims.demands import OPPOSITE, WORDING, Demand, Thing
 from redmark.models.claims.detector import Detection
 from redmark.models.claims.lexicon import plural, same_family, with_article
 from redmark.models.claims.measuring import counted, placement
-from redmark.models.claims.scene import EXPECTED, Scene, prominence
+from redmark.models.claims.scene import EXPECTED, Scene, believable, prominence
 from redmark.models.verdict import Action, Box, Region
 
 _LETTERING = Thing("text")
@@ -102,17 +102,18 @@ class Pointer:
 
     def _wrong_number(self, demand: Demand, thing: Thing) -> Fault:
         seen = counted(thing, demand.most, self.scene)
-        sure = sorted((found for found in seen if found.odds > 0), key=prominence, reverse=True)
+        sure = sorted((one for one in seen if one.odds > 0), key=prominence, reverse=True)
         if demand.kind == "absence":
-            boxes = [found.box for found in sure or seen[:1] if found.odds > -EXPECTED]
+            boxes = [one.box for one in sure or seen[:1] if one.odds > -EXPECTED]
             return self._boxed(demand, f"there should be {demand.words}", "extra", boxes, "delete")
         wanted = f"the prompt wants {demand.words}"
         if demand.most is not None and len(sure) > demand.most:
-            surplus = [found.box for found in sure[demand.most :]]
+            surplus = [one.box for one in sure[demand.most :]]
             return self._boxed(demand, f"there are {len(sure)}, and {wanted}", "count", surplus, "delete")
-        if len(sure) < demand.least and self.scene.knows(thing):
-            return self._to_add(demand, f"found {len(sure)}, and {wanted}", "count", demand.least - len(sure))
-        group = [Box.around(found.box for found in sure)] if sure else []
+        found = len(believable(seen))  # a faint one has passed as the thing itself, so it is one of the number
+        if found < demand.least and self.scene.knows(thing):
+            return self._to_add(demand, f"found {found}, and {wanted}", "count", demand.least - found)
+        group = [Box.around(one.box for one in sure)] if sure else []
         return self._boxed(demand, f"the number of {plural(thing.name)} is wrong: {wanted}", "count", group)
 
     def _wrong_attribute(self, demand: Demand, thing: Thing) -> Fault:

@@ -73,6 +73,10 @@ class Testimony:
         """The probability of each key of COLOURS as the answer. Empty if it gave another, such as "beige"."""
         return self._chances(question, COLOUR_WORDS)
 
+    def names(self, question: str) -> dict[str, float]:
+        """The probability of each of the words that were listened for. One that is not a single token is left out."""
+        return self._chances(question, {word: word for word in self._answers[question]})
+
     def _chances(self, question: str, meanings: Mapping[str, _Meaning]) -> dict[_Meaning, float]:
         weights = {word: math.exp(weight) for word, weight in self._answers[question].items() if word in meanings}
         chances = dict.fromkeys((meanings[word] for word in weights), 0.0)
@@ -82,9 +86,12 @@ class Testimony:
 
 
 class Hear(Protocol):
-    """Puts questions about one picture or, given a box, about a close-up of that."""
+    """Puts questions about one picture or, given a box, about a close-up of that.
 
-    def __call__(self, questions: Iterable[str], box: Box | None = None) -> Testimony: ...
+    It listens for yes, no, numbers and colours, unless it is given other `words`.
+    """
+
+    def __call__(self, questions: Iterable[str], box: Box | None = None, words: Sequence[str] = ()) -> Testimony: ...
 
 
 class Witness:
@@ -93,12 +100,20 @@ class Witness:
         self.calibration = calibration
         self._said: OrderedDict[tuple[object, str], dict[str, float]] = OrderedDict()  # prompts share many questions
 
-    def hear(self, pictures: Sequence[tuple[Picture, Size]], questions: Iterable[str], progress: Progress) -> Testimony:
-        seen = tuple((picture.key, size) for picture, size in pictures)
+    def hear(
+        self,
+        pictures: Sequence[tuple[Picture, Size]],
+        questions: Iterable[str],
+        progress: Progress,
+        words: Sequence[str] = (),
+    ) -> Testimony:
+        seen = (*((picture.key, size) for picture, size in pictures), *words)
         asked = list(dict.fromkeys(questions))
         answers = {question: self._said[seen, question] for question in asked if (seen, question) in self._said}
         if new := [question for question in asked if question not in answers]:
-            replies = self.chat.first_words(pictures, [as_plain_text(question) for question in new], _ANSWERS, progress)
+            replies = self.chat.first_words(
+                pictures, [as_plain_text(question) for question in new], words or _ANSWERS, progress
+            )
             answers |= dict(zip(new, replies, strict=True))
         # A reply that gave no answer is not kept, so that a retry asks again.
         self._said.update({(seen, question): weights for question, weights in answers.items() if weights})

@@ -26,7 +26,8 @@ def doubt_about(error: Region, errors: Sequence[Region], trace: Trace, own_doubt
         return own_doubt
     if (deletions := sum(map(removes, errors))) > _MOST_DELETIONS:
         return f"{deletions} deletions at once are too many to take on trust"
-    if not verdict.claims and error.bbox.area > _NEARLY_ALL * Box.whole(trace.size).area:
+    deleted_area = sum(one.bbox.area for one in errors if removes(one))
+    if not verdict.claims and deleted_area > _NEARLY_ALL * Box.whole(trace.size).area:
         return "the deletion would take nearly the whole picture"
     if _is_a_remnant(error, trace):
         return ""

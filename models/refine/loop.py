@@ -22,8 +22,8 @@ def run(trace: Trace, tools: Tools) -> Iterator[None]:
 
             case "verify":  # does the image match, and if not, where is it wrong?
                 stages.verify(trace, tools)
-                is_repeat = ranking.keep_or_roll_back(trace)
                 trace.stage = "crop"
+                is_repeat = ranking.keep_or_roll_back(trace)
                 ranking.end_if_finished(trace, is_repeat=is_repeat)
 
             case "crop":  # the errors that are safe to act on, a window around each, and words for the generator

@@ -9,7 +9,7 @@ from redmark.models.refine.trace import Edit, Ending, Step, Trace
 from redmark.models.targets import EditTarget
 from redmark.models.verdict import Box, Region
 
-_HOW_TO_CONFIRM = "If the verifier is right, confirm its boxes on the Refine tab, or give them with --box."
+_HOW_TO_CONFIRM = "If the verifier is right, confirm its boxes, or give your own."
 
 
 def plan(trace: Trace, tools: Tools) -> bool:

@@ -104,11 +104,22 @@ def keep_or_roll_back(trace: Trace) -> bool:
         step.outcome = "outvoted"
     trace.fruitless += 1
     winner.note = _objection(trace, winner, source)
-    if winner.note:
+    if winner.note and _defies_the_verifier(winner, source):
+        _keep(trace, winner)
+        trace.end("unsure", f"Your edit is made, and the loop stops here, since it would undo it. {winner.note}")
+    elif winner.note:
         winner.outcome = "rolled_back"
     else:
         _keep(trace, winner)
     return is_repeat
+
+
+def _defies_the_verifier(step: Step, source: Step) -> bool:
+    """A person at the loop boxed this edit, and it makes the verifier fail something that it had passed."""
+    if not (source.correction and source.correction.boxes and step.verdict and source.verdict) or source.is_annotated:
+        return False
+    change = change_in_claims(step.verdict, source.verdict)
+    return bool(change.broken) if change else bool(source.verdict.answer and step.verdict.answer is False)
 
 
 def _merit(trace: Trace, step: Step, source: Step) -> tuple[float, ...]:
@@ -152,12 +163,14 @@ def _keep(trace: Trace, winner: Step) -> None:
 def count_failed_round(trace: Trace) -> None:
     """For a round in which the generator gave no candidate."""
     trace.fruitless += 1
-    cause = f"{trace.steps[-1].note} The image stays as it was."
+    cause = f"{trace.steps[-1].note.rstrip('.')}. The image stays as it was."
     trace.message = f"{cause} {trace.message}" if end_if_finished(trace) else cause
 
 
 def end_if_finished(trace: Trace, *, is_repeat: bool = False) -> bool:
     judgement = trace.steps[trace.current].judgement
+    if trace.ending:
+        return True
     if judgement is None or judgement.answer is None:
         reason = judgement.explanation if judgement else ""
         more = "more " if trace.current else ""
@@ -176,7 +189,10 @@ def end_if_finished(trace: Trace, *, is_repeat: bool = False) -> bool:
 def _hint(trace: Trace) -> str:
     step = trace.steps[trace.current]
     is_half_way = step.outcome == "kept" and not step.improved
-    return f" Round {step.round} is not the result, though it may be nearer." if is_half_way else ""
+    if is_half_way:
+        return f" Round {step.round} is not the result, though it may be nearer."
+    last = trace.steps[-1]
+    return f" The last was rolled back. {last.note}" if last.outcome == "rolled_back" else ""
 
 
 def _whose_pass(trace: Trace) -> str:

@@ -33,7 +33,13 @@ def verify(trace: Trace, tools: Tools) -> None:
     else:
         steps = [trace.steps[trace.current]]
     tools.progress.update("Verifying")
-    for step, verdict in zip(steps, verdicts_on(trace, steps, tools), strict=True):
+    verdicts = verdicts_on(trace, steps, tools)
+    source = trace.steps[trace.current]
+    if trace.pending and not source.verdict and any(verdict.answer is False for verdict in verdicts):
+        # A person's boxes stood in for its verdict. It is needed now, to tell what their edit has changed.
+        steps.append(source)
+        verdicts += verdicts_on(trace, [source], tools)
+    for step, verdict in zip(steps, verdicts, strict=True):
         step.verdict = verdict
         step.verifier = name
 

@@ -56,7 +56,8 @@ def ruling_on(trace: Trace, error: Region) -> Region | Literal["dismissed"] | No
             continue
         for found, theirs in _paired(step.verdict.boxes, step.correction.boxes):
             if found.label == error.label and iou(found.bbox, error.bbox) > _SAME_BOX:
-                return theirs or "dismissed"
+                is_moved = theirs and (theirs.label, theirs.action) == (found.label, found.action)
+                return theirs if theirs and (is_moved or theirs.bbox.overlap(found.bbox)) else "dismissed"
     return None
 
 

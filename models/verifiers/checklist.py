@@ -10,7 +10,7 @@ from redmark.models.claims.given import OwnClaims
 from redmark.models.claims.locating import Fault, Pointer
 from redmark.models.claims.reading import is_readable, read_prompt
 from redmark.models.claims.scene import Detectors, Scene
-from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Testimony, Witness
+from redmark.models.claims.witness import NEUTRAL, SMALL_VLM_CALIBRATION, Hear, Testimony, Witness
 from redmark.models.claims.writing import ClaimWriter
 from redmark.models.progress import Progress
 from redmark.models.verdict import MAX_BOXES, MAX_CLAIMS, MAX_TEXT, Box, Region, Verdict
@@ -56,30 +56,32 @@ class Checklist(Verifier):
 
     def doubts(self, query: Query, errors: Sequence[Region], progress: Progress) -> list[str]:
         """The models remember what they have just said, so looking again costs little."""
-        findings, scene = self._examine(query, progress)
+        findings, scene, hear = self._examine(query, progress)
         failing = [finding for finding in findings if finding.fails]
 
         def doubt(error: Region) -> str:
-            reasons = (doubt_about(one, error, findings, scene) for one in failing if one.demand.span == error.span)
+            reasons = (
+                doubt_about(one, error, findings, scene, hear) for one in failing if one.demand.span == error.span
+            )
             return next(filter(None, reasons), "")
 
         return list(map(doubt, errors))
 
-    def _examine(self, query: Query, progress: Progress) -> tuple[list[Finding], Scene]:
+    def _examine(self, query: Query, progress: Progress) -> tuple[list[Finding], Scene, Hear]:
         progress.check()
         demands = self._read(query, progress)
         scene = self.detectors.scene(query.picture, demands)
 
-        def hear(questions: Iterable[str], box: Box | None = None) -> Testimony:
+        def hear(questions: Iterable[str], box: Box | None = None, words: Sequence[str] = ()) -> Testimony:
             sent_size = CONVENTIONS[DEFAULT_CONVENTION].sent_size
             pictures = [scene.close_up(box)] if box else query.pictures
             sized = [(picture, sent_size(picture.size, self.max_pixels)) for picture in pictures]
-            return self.witness.hear(sized, questions, progress)
+            return self.witness.hear(sized, questions, progress, words)
 
-        return check(demands, scene, hear), scene
+        return check(demands, scene, hear), scene, hear
 
     def _judge(self, query: Query, progress: Progress) -> Verdict:
-        findings, scene = self._examine(query, progress)
+        findings, scene, _ = self._examine(query, progress)
         failing = sorted((finding for finding in findings if finding.fails), key=lambda finding: finding.odds or 0)
         pointer = Pointer(scene, findings)
         faults = [self._locate(finding.demand, pointer, query, progress) for finding in failing]

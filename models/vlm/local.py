@@ -173,6 +173,8 @@ class LocalChat:
             self._openings.read(key, self._inputs_for(before, pictures))
         endings = [self.tokenizer.encode(question + after, add_special_tokens=False) for question in questions]
         spelt = {word: self._spellings(word) for word in words if self._spellings(word)}
+        if not spelt:
+            return [{} for _ in questions]
         logits = self._openings.next_logits(key, endings, [token for tokens in spelt.values() for token in tokens])
         by_word = [part.logsumexp(1) for part in torch.split(logits, [len(tokens) for tokens in spelt.values()], 1)]
         return [dict(zip(spelt, row, strict=True)) for row in torch.stack(by_word, 1).tolist()]

@@ -73,6 +73,10 @@ class _Browser:
         return mask
 
     def _having(self, term: Term) -> NDArray[np.bool_]:
+        if term.test == "=" and (term.field, False) in self._mirror:  # as after a click on a facet
+            column = self._column(term.field)
+            codes = [column.texts[text] for text in searching.spellings(term) if text in column.texts]
+            return self._mask(column.pks[np.isin(column.values, codes)])
         name = (term.field, term.test, term.value)
         query = searching.keys_of(self.connection, term)
         return self._mask(self._mirror.rows(self.connection, name, query, self._highest).pks)
@@ -174,6 +178,12 @@ def keys_on(workspace: Workspace, shelf: Shelf) -> Keys:
 def facets_of(workspace: Workspace, shelf: Shelf) -> list[Facet]:
     with _browsing(workspace) as browser:
         return browser.facets(shelf)
+
+
+def warm_up(workspace: Workspace) -> None:
+    """Reads what every visit needs, which for a million items takes seconds."""
+    facets_of(workspace, Shelf())
+    keys_on(workspace, Shelf(sort="score"))
 
 
 def meta_keys(workspace: Workspace) -> list[str]:

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Select, Text, cast, func, select
 from redmark.storage.catalogue import changes
 
 Keys = NDArray[np.int32]
-_BUDGET = 160 * 2**20  # bytes
+_BUDGET = 128 * 2**20  # bytes
 _BYTES_A_TEXT = 150
 _CHUNK = 200_000  # item keys a query, which bounds the memory of its reply
 
@@ -34,13 +34,17 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        return 2 * self.pks.nbytes + self.values.nbytes + _BYTES_A_TEXT * len(self.texts)
+        arrays = (self.pks, self.values, self.by_value)
+        return sum(array.nbytes for array in arrays if array is not None) + _BYTES_A_TEXT * len(self.texts)
 
 
 class Mirror:
     def __init__(self) -> None:
         self.lock = threading.Lock()  # take it before the snapshot is opened, so that time never runs backwards here
         self._rows: OrderedDict[Hashable, Rows] = OrderedDict()
+
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._rows
 
     def rows(self, connection: Connection, name: Hashable, query: Select[*tuple[Any, ...]], highest: int) -> Rows:
         """`name` stands for the query. `highest` is the highest key that an item has ever had."""

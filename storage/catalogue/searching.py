@@ -35,11 +35,11 @@ def keys_of(connection: Connection, term: Term) -> Select[int]:
     if term.test != "=" or term.field == "score":
         met = _COMPARISONS[term.test](number, float(term.value))
     else:
-        met = value.in_(_spellings(term))
+        met = value.in_(spellings(term))
     return query.with_only_columns(pk, maintain_column_froms=True).where(met)
 
 
-def _spellings(term: Term) -> list[str]:
+def spellings(term: Term) -> list[str]:
     """A whole number is the same with or without ".0"."""
     if term.field in ("id", "run"):
         return [term.value]

@@ -79,8 +79,11 @@ def refine(
         except BaseException:
             if len(trace.steps) > 1:  # the rounds so far outlive an interruption
                 write_files(trace, images, out)
+            elif (out / "trace.json").exists():
+                print(f"Nothing was written: the files in {out} are from an earlier run.", file=sys.stderr)
             raise
         written = write_files(trace, images, out)
     refining.require_attempt(trace)
     best = f"The best image is {out / 'final.png'}, from round {trace.steps[trace.best].round}."
     shared.say(written, f"{trace.message} {best}", as_json)
+    raise typer.Exit(1 if trace.failure else 0)

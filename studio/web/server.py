@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from redmark.assets import ASSETS
 from redmark.models.errors import RedmarkError
+from redmark.storage.catalogue import browsing
 from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
 from redmark.studio.web.gate import Gate
@@ -94,6 +95,8 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
     # Gradio's own cache is shared by every app on the machine, and keeps the uploads of one that was killed.
     cache = Scratch()
     os.environ.setdefault("GRADIO_TEMP_DIR", str(cache.path))
+    if workspace := studio.access.workspace:
+        threading.Thread(target=browsing.warm_up, args=(workspace,), name="library", daemon=True).start()
     page = launch(studio, host, port, share=share, open_browser=open_browser)
     print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
     if studio.access.demo:  # so that the first visitor's repair does not wait for a download

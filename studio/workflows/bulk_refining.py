@@ -136,6 +136,8 @@ class _Bulk:
         if self._has_given_up:
             return self._outages[-1]
         if trace.failure:
+            while trace.steps[-1].outcome == "failed":  # calls that failed were no rounds
+                trace.steps.pop()
             trace.branch(trace.current)
         save = partial(loops.save_loop, self._workspace, loop)
         try:

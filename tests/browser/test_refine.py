@@ -230,3 +230,23 @@ def test_retouch_offers_only_what_it_can_do(serve, visit):
     tab.locator("#refine-upload").get_by_label("Prompt").fill("a cat")
     tab.press("Enter")
     tab.says("start from an image")
+
+
+def test_a_download_has_the_image_just_accepted_and_a_stale_tab_catches_up(workspace, serve, visit):
+    tab = open_loop(workspace, serve, visit, fails(*A["bbox"]))
+    for stage in ("crop", "regenerate"):
+        tab.click("#refine-step")
+        at_stage(tab, stage)
+    other = visit(tab.url, editor="#refine-editor")
+    at_stage(other, "regenerate")
+    run_to_the_end(other, 4)
+    tab.get_by_label("Instruction").fill("too late")
+    tab.click("#refine-step")
+    at_stage(tab, "done")
+
+    tab.button("Round 2").click()
+    tab.shows("step-2").button("Matches").click()
+    with tab.expect_download() as download:
+        tab.button("Download").click()
+    archive = zipfile.ZipFile(download.value.path())
+    assert archive.read("final.png") == archive.read("step_02.png")

@@ -137,7 +137,8 @@ def test_dropped_images_get_typed_prompts_and_bad_files_a_sentence(workspace, se
     tab.get_by_label("Prompt of c.png").fill("only for c")
     tab.locator("#import-prompt").fill("for the rest")
     tab.get_by_role("button", name="Import", exact=True).click()
-    tab.says("Added 3 items"), expect(tab.locator(".rm-shelves .rm-tile")).to_have_count(3)
+    tab.says("Added 3 items")
+    expect(tab.locator(".rm-shelves .rm-tile")).to_have_count(3)
     assert [item.prompt for item in items(workspace).values()] == [
         "from the <b>sidecar</b>",
         "for the rest",

@@ -82,6 +82,7 @@ def test_an_item_that_met_an_error_stays_to_do(workspace, redmark, mock_server, 
     services.broken.clear()
     resumed = redmark("refine", "--out", "out", *SERVED, "--json").json
     assert (resumed["to_do"], resumed["fixed"], services.painted) == (0, 7, 7)
+    assert (resumed["rounds"], resumed["pass_rate_by_round"][:2]) == (7, [0, 1])
 
 
 def test_a_hanging_endpoint_holds_up_nobody_and_gets_no_request_after_stop(mock_server, tmp_path):

@@ -136,6 +136,9 @@ class Refine {
   });
 
   #downloadSteps = reported(async () => {
+    // A verdict that is on screen can decide which image is final.png.
+    if (this.editor.sheet.changed) await this.#send(this.#userChanges());
+    if (this.editor.sheet.changed) return;
     await call(`loops/${this.#loop}/download`, {});
     await this.download.watch(true);
     if (this.download.result.querySelector("a")) this.download.show(null); // it would outlast what it links to
@@ -231,6 +234,9 @@ class Refine {
     } catch (error) {
       this.#running = false;
       toast(error.message, true);
+      // Another tab may have taken the loop further.
+      const state = await call(`loops/${loop}`).catch(() => null);
+      if (state && loop === this.#loop) this.#watch(state);
     }
   }
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ _WORN = {"tie", "backpack", "handbag"}  # these go with whoever wears them, unle
 _SAME_OBJECT = 0.7  # IoU
 _INSIDE = 0.8  # of the smaller box
 _CLEAR_LEAD = 0.1  # of the picture; less, and people would not say that one is to the left of the other
+_MOST_RISE = 0.25  # of the picture's height
+_NEARLY_AS_GOOD = 1.5  # in a place's cost
 _MOST_SPARED = 12  # each costs a pass of SAM's decoder
 _HOLE_COST = 6.0  # times the share of the picture that a move leaves to be filled
 
@@ -106,7 +108,7 @@ class Aimer:
             scale = min(error.bbox.width / source.width, error.bbox.height / source.height)
             box = self._ground.standing(source, error.bbox.centre[0], error.bbox.y2, scale)
             return _Move(source, self._ground.rate(source, box, []))
-        places = self._ground.places(source, [source, *self._obstacles(source)], lambda box: True)
+        places = self._ground.places(source, [source, *self._obstacles(source)], partial(self._is_level, source))
         return _Move(source, places[self._attempt % len(places)])
 
     def _best_specimen(self, thing: Thing) -> Box | None:
@@ -136,9 +138,18 @@ class Aimer:
             plans += self._swaps(box, anchor, side)
         if not plans:
             raise cannot("make room for this")
-        area = self._ground.size[0] * self._ground.size[1]
-        plans.sort(key=lambda plan: sum(place.cost + _HOLE_COST * source.area / area for source, place in plan))
-        return plans[self._attempt % len(plans)]
+        plans.sort(key=self._cost)
+        good = [plan for plan in plans if self._cost(plan) < self._cost(plans[0]) + _NEARLY_AS_GOOD]
+        return good[self._attempt % len(good)]
+
+    def _cost(self, plan: list[_Move]) -> float:
+        """Where two things change places, each covers much of the other's hole."""
+        holes = sum(move.source.area - max(move.source.overlap(other.place.box) for other in plan) for move in plan)
+        return sum(move.place.cost for move in plan) + _HOLE_COST * holes / Box.whole(self._ground.size).area
+
+    def _is_level(self, source: Box, box: Box) -> bool:
+        """A verifier would pass a motorcycle in the sky."""
+        return abs(box.y2 - source.y2) <= _MOST_RISE * self._ground.size[1] + 1
 
     def _misplaced(self, error: Region, demand: Demand, side: Side) -> tuple[Box, Box | None]:
         """The thing and what it is related to: the pair that the error's box fits best."""
@@ -170,14 +181,19 @@ class Aimer:
 
     def _ways_past(self, source: Box, anchor: Box, side: Side, in_the_way: Sequence[Box] = ()) -> list[list[_Move]]:
         obstacles = list({*self._obstacles(source), *in_the_way})
-        places = self._ground.places(source, obstacles, lambda box: self._is_past(box, anchor, side))
+
+        def suits(box: Box) -> bool:
+            return self._is_past(box, anchor, side) and (side in ("above", "below") or self._is_level(source, box))
+
+        places = self._ground.places(source, obstacles, suits)
         return [[_Move(source, place)] for place in places]
 
     def _swaps(self, box: Box, anchor: Box, side: Side) -> list[list[_Move]]:
         def to_the_place_of(source: Box, other: Box) -> _Move:
             bottom = source.y2 if side in ("left", "right") else other.y2
             place = self._ground.standing(source, other.centre[0], bottom)
-            obstacles = [obstacle for obstacle in self._obstacles(source) if obstacle != other]
+            # What overlapped the other, such as its rider, will sit just as well with this one.
+            obstacles = [obstacle for obstacle in self._obstacles(source) if not obstacle.overlap(other)]
             return _Move(source, self._ground.rate(source, place, obstacles))
 
         first, second = to_the_place_of(box, anchor), to_the_place_of(anchor, box)

@@ -93,6 +93,7 @@ def test_after_a_rollback_the_claims_are_tried_one_at_a_time(tmp_path):
         (fails(10, 10, 90, 90, p_false=0.6), "only 60% sure"),
         (rated(0.3, 0.9, 0.9), "only 70% sure"),
         (fails(0, 0, 400, 300), "nearly the whole picture"),
+        (Verdict(answer=False, boxes=[box(0, 0, 200, 300), box(200, 0, 400, 300)]), "nearly the whole picture"),
         (Verdict(answer=False, boxes=[box(20 * i, 9, 20 * i + 18, 60, label="text") for i in range(20)]), "20 boxes"),
         (Verdict(answer=False, boxes=[box(0, 0, 9 + 9 * i, 60, label="extra") for i in range(13)]), "13 deletions"),
     ],

@@ -91,6 +91,22 @@ def test_a_box_that_a_person_deleted_is_not_edited_in_a_later_round(tmp_path):
     assert (loop.trace.best, loop.trace.ending) == (1, "unsure")
 
 
+def test_an_edit_against_the_verifiers_wishes_is_kept_and_not_undone(tmp_path):
+    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*THERE), PASSES), seeded_noise())
+    steering.correct(loop.trace, 0, wrong(*HERE))
+    finish(loop)
+    assert (loop.trace.best, len(loop.trace.steps), loop.trace.ending) == (1, 2, "unsure")
+    assert "Your edit is made" in loop.trace.message
+
+
+def test_a_persons_edit_is_made_once_where_the_verifier_sees_another_error(tmp_path):
+    generator = seeded_noise()
+    loop = new_loop(tmp_path, IMAGE, ScriptedVerifier(fails(*THERE)), generator)
+    steering.start_from_truth(loop.trace, wrong(*HERE, label="text", action="modify"))
+    finish(loop)
+    assert (len(generator.jobs), loop.trace.ending) == (1, "unsure")
+
+
 def two_rounds(tmp_path):
     verifier = ScriptedVerifier(fails(*HERE, p_false=0.99), fails(*THERE, p_false=0.8), PASSES)
     loop = new_loop(tmp_path, IMAGE, verifier, seeded_noise())

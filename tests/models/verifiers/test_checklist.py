@@ -1,5 +1,6 @@
 import json
 import math
+from functools import partial
 
 import pytest
 from PIL import Image, ImageDraw
@@ -95,10 +96,17 @@ def test_a_deletion_is_doubted_where_the_detector_may_have_mistaken_the_thing(pr
         (one, error) for one in findings if one.fails for error in Pointer(scene, findings).fault(one.demand).regions
     ]
     finding, error = next(pair for pair in pairs if pair[1].action == "delete")
-    said = doubt_about(finding, error, findings, scene)
+
+    def hear(questions, box=None, words=(), likeliest="dog"):
+        return Answers({one: {word: 5 * (word == likeliest) for word in words} for one in questions}, NEUTRAL)
+
+    said = doubt_about(finding, error, findings, scene, hear)
+    assert doubt_about(finding, error, findings, scene, partial(hear, likeliest="wolf")).endswith(("a wolf", "and cat"))
     assert doubt in said if doubt else not said
-    assert "disagree" in doubt_about(finding._replace(by_vlm=2.0), error, findings, scene)
-    assert "not sure" in doubt_about(finding._replace(odds=-0.5, by_detector=-0.7, by_vlm=0.0), error, findings, scene)
+    assert "disagree" in doubt_about(finding._replace(by_vlm=2.0), error, findings, scene, hear)
+    assert "not sure" in doubt_about(
+        finding._replace(odds=-0.5, by_detector=-0.7, by_vlm=0.0), error, findings, scene, hear
+    )
 
 
 def seen_closely(prompt, label, answers):
