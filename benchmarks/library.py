@@ -49,6 +49,8 @@ def first_grid(browser, url):
         page.goto(f"{url}/#library", wait_until="commit")
         page.wait_for_function(PAINTED, timeout=120_000)
         page.evaluate(FRAME)
+    page.locator("#library-files").wait_for()  # or the rest of this page would load during the next measure
+    page.wait_for_timeout(1000)
     return page, watch.seconds
 
 

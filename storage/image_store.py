@@ -141,6 +141,8 @@ class ImageStore:
                 image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
                 image.save(buffer := io.BytesIO(), "JPEG", quality=80)
             _write_whole(path, buffer.getvalue())
+            if not source.exists():  # it was deleted meanwhile
+                self.remove(name)
         return without_metadata(path.read_bytes())  # Pillow carries a JPEG's comment over
 
     def _thumbnail_path(self, name: str) -> Path:

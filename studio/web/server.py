@@ -13,13 +13,14 @@ from starlette.staticfiles import StaticFiles
 
 from redmark.assets import ASSETS
 from redmark.models.errors import RedmarkError
-from redmark.storage.catalogue import browsing
 from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
+from redmark.studio.web.early import EarlyAssets
 from redmark.studio.web.gate import Gate
 from redmark.studio.web.page import build_page
 from redmark.studio.web.routes import common, desk, inspect, jobs, library, objects, refine, rover, selection
 from redmark.studio.web.state import Studio
+from redmark.studio.workflows.warming import warm_library
 
 MAX_UPLOAD_BYTES = 4 * 2**30
 ROUTES = [module.routes for module in (desk, common, objects, jobs, refine, inspect, library, selection, rover)]
@@ -42,11 +43,6 @@ def _theme() -> Any:
         button_primary_background_fill="*primary_600",
         button_large_text_size="*text_md",
     )
-
-
-def _stylesheet_links() -> str:
-    sheets = sorted((ASSETS / "css").iterdir())
-    return "".join(f'<link rel="stylesheet" href="redmark/assets/css/{sheet.name}">' for sheet in sheets)
 
 
 def launch(
@@ -72,10 +68,9 @@ def launch(
             max_file_size=demo.MAX_UPLOAD_BYTES if studio.access.demo else MAX_UPLOAD_BYTES,
             blocked_paths=[str(studio.access.workspace.folder)] if studio.access.workspace else [],
             theme=_theme(),
-            head=_stylesheet_links(),
             favicon_path=ASSETS / "icon.svg",
             app_kwargs={
-                "middleware": [Middleware(Gate, studio.access)],
+                "middleware": [Middleware(Gate, studio.access), Middleware(EarlyAssets)],
                 "routes": [Mount("/redmark", routes=[*routes, *assets])],
             },
         )
@@ -96,7 +91,7 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
     cache = Scratch()
     os.environ.setdefault("GRADIO_TEMP_DIR", str(cache.path))
     if workspace := studio.access.workspace:
-        threading.Thread(target=browsing.warm_up, args=(workspace,), name="library", daemon=True).start()
+        threading.Thread(target=warm_library, args=(workspace,), name="library", daemon=True).start()
     page = launch(studio, host, port, share=share, open_browser=open_browser)
     print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
     if studio.access.demo:  # so that the first visitor's repair does not wait for a download

@@ -84,7 +84,7 @@ def import_source(
         report = import_entries(
             workspace,
             islice(source, limit),
-            name or source.path.resolve().name,
+            name or "/".join(source.path.resolve().parts[-2:]),
             on_change=source.options.on_change,
             runs=source.runs,
             progress=lambda rows: progress.update("Importing", rows),

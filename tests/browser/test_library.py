@@ -31,6 +31,8 @@ def test_scrolling_searching_facets_and_back(workspace, serve, visit):
     fill(workspace, [{"meta": {"generator": f"Model {i % 3}", "rank": -i}} for i in range(900)])
     tab = visit(f"{serve().url}/#library", editor="#library-editor")
     tab.says("900 items")
+    expect(tab.locator("#tab-library .rm-shelves")).to_be_visible()  # it began outside the tab
+    expect(tab.locator(".rm-early")).to_have_count(0)
     tab.locator(".rm-shelves .rm-grid").evaluate("grid => { grid.scrollTop = grid.scrollHeight }")
     expect(tile(tab, "i899")).to_be_in_viewport()
     assert tab.locator(".rm-cell").count() < 100

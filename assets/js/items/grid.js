@@ -5,6 +5,7 @@ import { rowsInView, scrollRange, scrollTopFor } from "./scrolling.js";
 import { tileContent } from "./tile.js";
 
 const PAGE = 60;
+export const SPARE_MS = 100;
 const KEPT_PAGES = 40;
 const ROW_HEIGHT = 222; // pixels, as are the widths
 const TILE_WIDTH = 164;
@@ -19,6 +20,7 @@ export class Grid {
   #coming = new Map(); // by number: the request
   #cells = new Map(); // by position
   #columns = 1;
+  #loadTimer = null;
   #lastPicked = null; // a position
 
   /** `captions` writes under a tile. `onpick` makes tiles pickable, and hears of each change. */
@@ -104,11 +106,15 @@ export class Grid {
       }
     }
     // Cells that stay are not touched, so that they keep their pictures and the focus.
-    for (let position = end - 1, next = null; position >= start; position--) {
-      if (!this.#cells.has(position)) this.#cells.set(position, this.window.insertBefore(this.#cell(position), next));
-      next = this.#cells.get(position);
+    let next = this.window.firstChild;
+    for (let position = start; position < end; position++) {
+      if (this.#cells.has(position)) next = this.#cells.get(position).nextSibling;
+      else this.#cells.set(position, this.window.insertBefore(this.#cell(position), next));
     }
-    this.#loadAround(start, end);
+    // What is out of view waits a moment, so that the pictures in view come first.
+    clearTimeout(this.#loadTimer);
+    const isLacking = !this.#loaded(start) || !this.#loaded(end - 1);
+    this.#loadTimer = setTimeout(() => this.#loadAround(start, end), isLacking ? 0 : SPARE_MS);
   }
 
   /** One request at a time, so that dragging the scroll bar asks only for where it has got to. */

@@ -9,6 +9,7 @@ const isSelected = (name) => tabButton(name)?.getAttribute("aria-selected") === 
 
 function followAddress(allowed) {
   const { tab } = currentView();
+  if (tab !== "library") document.querySelector(".rm-early")?.remove();
   if (!tab) return;
   if (!allowed.includes(tab)) remember("annotate");
   else if (!isSelected(tab)) tabButton(tab)?.click();

@@ -2,8 +2,9 @@
 
 import { countOf } from "../items/actions.js";
 import { Browser } from "../items/browser.js";
+import { SPARE_MS } from "../items/grid.js";
 import { standingCaptions } from "../items/tile.js";
-import { call } from "../lib/api.js";
+import { call, sleep } from "../lib/api.js";
 import { button, dialog, fill, h, isShown, searchBox, select, setOptions } from "../lib/dom.js";
 import { follow, JobView, ownJob } from "../lib/job.js";
 import { drawFacets } from "./library/facets.js";
@@ -119,6 +120,7 @@ class Library {
       if (!(await this.browser.grid.show({ load }, { keepsPlace: isSame }))) return;
       this.#shelf = shelf;
       this.#drawAround(view, "");
+      await sleep(SPARE_MS); // the pictures come first
       const { facets, meta_keys: keys } = await call("library/facets", { shelf });
       if (this.#showing === showing) this.#drawChoices(facets, keys, view);
     } catch (error) {
@@ -180,4 +182,33 @@ class Library {
   }
 }
 
-export const mount = async (root) => new Library(root, await call("me"));
+let building = null;
+
+/** There is one Library, whichever of `showEarly` and `mount` comes first. */
+function built() {
+  building ??= call("me").then((me) => {
+    const root = h("div");
+    new Library(root, me);
+    return { root, me };
+  });
+  return building;
+}
+
+export async function showEarly() {
+  const { root, me } = await built();
+  const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
+  if (me.role === "annotator" || root.isConnected) return;
+  document.body.append(h("div", { class: isDark ? "rm-early dark" : "rm-early" }, h("div", { class: "rm" }, root)));
+}
+
+export async function mount(place) {
+  const { root } = await built();
+  const early = document.querySelector(".rm-early");
+  // Moving an element resets its scrolling and takes its focus.
+  const focused = document.activeElement;
+  const scrolled = [...root.querySelectorAll(".rm-grid, .rm-facets")].map((element) => [element, element.scrollTop]);
+  fill(place, root);
+  for (const [element, top] of scrolled) element.scrollTop = top;
+  if (early) focused.focus({ preventScroll: true });
+  early?.remove();
+}
