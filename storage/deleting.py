@@ -14,14 +14,14 @@ from redmark.models.progress import Progress
 from redmark.storage import imports, standing, tables
 from redmark.storage.catalogue import facts, indexing, words
 from redmark.storage.integrity import uses_of_images
-from redmark.storage.loops import discard_images, images_of
+from redmark.storage.loops import delete_loops, discard_images
 from redmark.storage.rows import PAGE, read_items
 from redmark.storage.workspace import Workspace
 
 _REBUILT_UP_TO = 50_000  # items; rebuilding a larger text index would keep people waiting
 _BY_ITEM = (
     *(tables.annotations, tables.predictions, tables.earlier_prompts, tables.scores, tables.claim_scores),
-    *(tables.reservations, tables.leases, tables.handouts, tables.stamps, tables.drafts, tables.loops),
+    *(tables.reservations, tables.leases, tables.handouts, tables.stamps, tables.drafts),
 )
 
 
@@ -42,9 +42,8 @@ def _delete_rows(connection: Connection, pks: Sequence[int]) -> int:
     items = read_items(connection, pks)
     if not items:
         return 0
-    traces = connection.scalars(select(tables.loops.c.trace).where(tables.loops.c.item_pk.in_(pks)))
-    images = {name for item in items for name in (item.image, *item.references)}
-    discard_images(connection, images | {name for trace in traces for name in images_of(trace)})
+    delete_loops(connection, tables.loops.c.item_pk.in_(pks))
+    discard_images(connection, (name for item in items for name in (item.image, *item.references)))
     indexing.drop(connection, items)
     facts.drop(connection, pks, ["import", *facts.JUDGED])
     for table in _BY_ITEM:

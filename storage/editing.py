@@ -13,6 +13,7 @@ from redmark.models.verdict import MAX_TEXT
 from redmark.storage import standing, tables
 from redmark.storage.annotating import stamps
 from redmark.storage.catalogue import indexing
+from redmark.storage.loops import delete_loops
 from redmark.storage.records import MAX_META, EarlierPrompt, StoredItem, identity_of
 from redmark.storage.rows import PAGE, earlier_row, histories_of, read_item, read_items
 from redmark.storage.workspace import Workspace
@@ -94,7 +95,7 @@ def replace_prompt(connection: Connection, pk: int, prompt: str, question: str) 
     _outdate_open_pages(connection, pk)
     for table in (tables.annotations, tables.predictions, tables.drafts, tables.reservations):
         connection.execute(delete(table).where(table.c.item_pk == pk))
-    connection.execute(delete(tables.loops).where(tables.loops.c.item_pk == pk, tables.loops.c.batch.is_not(None)))
+    delete_loops(connection, tables.loops.c.item_pk == pk, tables.loops.c.batch.is_not(None))  # or they would resume
     indexing.drop(connection, [item])
     changes: dict[str, Any] = {"prompt": prompt, "question": question, "identity": identity, "gold": False}
     connection.execute(update(tables.items).where(tables.items.c.pk == pk).values(changes))

@@ -79,18 +79,25 @@ def read_loop(workspace: Workspace, loop_id: str, owner: str) -> StoredLoop:
 
 
 def save_loop(workspace: Workspace, loop: StoredLoop) -> None:
-    change = update(loops).where(loops.c.id == loop.id).values(trace=loop.trace.model_dump(), updated_at=time.time())
+    trace = loop.trace.model_dump()
     with workspace.write() as connection:
-        if connection.execute(change).rowcount:
+        before = connection.scalar(select(loops.c.trace).where(loops.c.id == loop.id))
+        if before:
+            connection.execute(update(loops).where(loops.c.id == loop.id).values(trace=trace, updated_at=time.time()))
+            discard_images(connection, set(images_of(before)) - set(images_of(trace)))  # of a round that was dropped
             return
-        discard_images(connection, images_of(loop.trace.model_dump()))
+        discard_images(connection, images_of(trace))
     raise RedmarkError("This loop has been deleted, or its item has.")
 
 
 def delete_loop(workspace: Workspace, loop_id: str, owner: str) -> None:
     with workspace.write() as connection:
-        deletion = delete(loops).where(loops.c.id == loop_id, loops.c.owner == owner).returning(loops.c.trace)
-        discard_images(connection, [name for trace in connection.scalars(deletion) for name in images_of(trace)])
+        delete_loops(connection, loops.c.id == loop_id, loops.c.owner == owner)
+
+
+def delete_loops(connection: Connection, *where: ColumnElement[bool]) -> None:
+    traces = connection.scalars(delete(loops).where(*where).returning(loops.c.trace)).all()
+    discard_images(connection, (name for trace in traces for name in images_of(trace)))
 
 
 def recent_loops(workspace: Workspace, owner: str, limit: int = 50) -> list[LoopListing]:
