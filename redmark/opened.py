@@ -85,7 +85,7 @@ class OpenWorkspace:
     def duplicates(self, search: str = "") -> list[list[str]]:
         """Groups of ids whose files differ and whose pictures hardly do."""
         groups = likeness.near_duplicates(self._workspace, choose_models(None, None).host, Matching(search), Progress())
-        return [library.ids_of(self._workspace, group) for group in groups]
+        return [library.ids_of(self._workspace, group.keys) for group in groups]
 
     def edit(
         self,
@@ -103,7 +103,7 @@ class OpenWorkspace:
 
     def delete(self, *ids: str, search: str = "") -> int:
         """As `redmark delete --yes`. Returns how many items it removed."""
-        return deleting.delete_items(self._workspace, library.named_keys(self._workspace, ids, search), Progress())
+        return deleting.delete_items(self._workspace, deleting.keys_to_delete(self._workspace, ids, search), Progress())
 
     def evaluate(
         self, run: str, *, by: str | None = None, against: str | None = None, include_trained: bool = False

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, select
 
 from redmark.models.progress import Progress
-from redmark.storage import imports, standing, tables
-from redmark.storage.catalogue import facts, indexing, words
+from redmark.storage import imports, library, standing, tables
+from redmark.storage.catalogue import facts, indexing, searching, words
 from redmark.storage.integrity import uses_of_images
 from redmark.storage.loops import delete_loops, discard_images
 from redmark.storage.rows import PAGE, read_items
@@ -23,6 +23,12 @@ _BY_ITEM = (
     *(tables.annotations, tables.predictions, tables.earlier_prompts, tables.scores, tables.claim_scores),
     *(tables.reservations, tables.leases, tables.handouts, tables.stamps, tables.drafts),
 )
+
+
+def keys_to_delete(workspace: Workspace, ids: Sequence[str], search: str) -> list[int]:
+    with workspace.read() as connection:
+        searching.require_exceptions(connection, search)
+    return library.named_keys(workspace, ids, search)
 
 
 def delete_items(workspace: Workspace, pks: Sequence[int], progress: Progress) -> int:

@@ -17,7 +17,7 @@ CHOICES = {"state": ("open", "done", "archived"), "verdict": ("pass", "fail", "n
 
 _QUOTED = r'"(?:[^"]|"")*"|“[^”]*”'
 _TERM = re.compile(
-    rf"""(?P<minus>-(?=\S))?
+    rf"""(?P<minus>[-\u2212\u2013](?=\S))?
     (?:
         (?P<tag>\#)
       | (?P<field>(?i:{"|".join(FIELDS)})):(?P<own_test><=|>=|<|>)?
@@ -50,6 +50,8 @@ def read(search: str) -> list[Term]:
     if len(search) > MAX_SEARCH:
         raise BadSearch(f"it is longer than the limit of {MAX_SEARCH:,} characters")
     rest = search.replace("\0", " ").strip()
+    if re.match(r"[-\u2212\u2013]\s", rest):
+        raise BadSearch("a minus goes right before its term, as in -cat")
     terms = []
     while rest:
         found = _TERM.match(rest)
@@ -86,6 +88,8 @@ def _unquoted(text: str) -> str:
 
 
 def _require_sense(term: Term, written: str) -> None:
+    if written == "OR":
+        raise BadSearch("an item must meet every term, and there is no OR")
     if term.field != TEXT and not term.value and not term.is_quoted:
         raise BadSearch(f"{written} has no value after it")
     if term.test != "=" and not term.field.startswith((facts.META, "score")):

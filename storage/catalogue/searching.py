@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, null, select, true
 
+from redmark.models.errors import RedmarkError
 from redmark.storage.catalogue import facts, language, words
 from redmark.storage.catalogue.language import TEXT, BadSearch, Term
 from redmark.storage.tables import facts as fact_rows
@@ -79,6 +80,12 @@ def _checked(connection: Connection, terms: list[Term], words_only: bool) -> lis
             continue  # a dash or a comma in pasted text
         if term.field.startswith(facts.META) and not _finds_any(connection, values_of(term.field)):
             raise BadSearch(_unknown_key(term))
+        if term.field == "run" and not _finds_any(connection, select(runs).where(runs.c.name == term.value)):
+            raise BadSearch(f'there is no run "{term.value}"')
+        key, colon, value = term.value.partition(":")
+        is_like_a_field = term.field == TEXT and colon and value and not (term.is_quoted or words_only)
+        if is_like_a_field and _finds_any(connection, values_of(facts.meta_field(key))):
+            raise BadSearch(f'for a value in meta, write {key}={value}, and for these words, "{term.value}"')
         joined.append(term)
     if not joined:
         raise BadSearch("it has no letter or digit")
@@ -117,6 +124,17 @@ def _condition(
         has_it = item_pk.in_(keys_of(connection, term).correlate(None))
         conditions.append(~has_it if term.is_negated else has_it)
     return and_(true(), *conditions)
+
+
+def require_exceptions(connection: Connection, search: str) -> None:
+    """For a deletion: with a typo in it, `-#keep` would spare nothing."""
+    for term in terms_of(connection, search):
+        if (
+            term.is_negated
+            and term.field not in language.CHOICES
+            and not _finds_any(connection, keys_of(connection, term))
+        ):
+            raise RedmarkError(f'The minus before "{term.value}" spares no item: check its spelling, or leave it out.')
 
 
 def matching(

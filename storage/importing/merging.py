@@ -85,6 +85,7 @@ class Merger:
             report.batch = report.batch or imports.begin(connection, self._name)
             _add_new(connection, new, report.batch, report)
         if known:
+            self._updates.drop_outdated_work(connection, known)
             _merge(connection, known, report)
             self._updates.follow_meta(connection, known)
 

@@ -55,7 +55,7 @@ class ImportReport:
             text += f" {self.updated:,} were updated."
         if self.updates_offered:
             text += (
-                f" {self.updates_offered:,} have another prompt or other meta in the file, and stay as they were: "
+                f" The file changes the prompt or meta of {self.updates_offered:,}, which stay as they were: "
                 "import it again with --update to change them, or with --keep-both to add other prompts as new items."
             )
         if self.refused:

@@ -1,5 +1,7 @@
 """Rows that give an item another prompt or other meta. An import offers these changes, and makes them when told to."""
 
+import math
+from collections import defaultdict
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
@@ -8,7 +10,7 @@ from redmark.models.verdict import Size
 from redmark.storage import editing, imports, tables
 from redmark.storage.importing.reading import OnChange
 from redmark.storage.importing.report import ImportReport
-from redmark.storage.records import Record, StoredItem
+from redmark.storage.records import Annotation, Digest, EarlierPrompt, Prediction, Record, StoredItem
 
 
 class CheckedRecord(NamedTuple):
@@ -62,17 +64,38 @@ class Updates:
             record = row.record
             stored = by_id.get(record.id or "")
             is_the_same = stored and (stored.image, stored.references) == (record.image, record.references)
-            if stored and is_the_same and stored.identity not in still_there and stored.pk not in self._counted:
+            corrected_id = corrected_ids.get(row.identity)
+            if corrected_id and record.id in (None, corrected_id):
+                self._report.known += 1
+                self._report.note(f'"{corrected_id}" keeps its corrected prompt, since the file has an earlier one.')
+            elif stored and is_the_same and stored.identity not in still_there and stored.pk not in self._counted:
                 self._count(stored, f'"{stored.id}" has another prompt in the file: "{_short(record.prompt)}".')
                 if self._is_wanted:
                     editing.replace_prompt(connection, stored.pk, record.prompt, record.question)
                     remaining.append(row)
-            elif row.identity in corrected_ids and record.id in (None, corrected_ids[row.identity]):
-                self._report.known += 1
-                self._report.note(f'"{corrected_ids[row.identity]}" keeps its corrected prompt.')
             else:
                 remaining.append(row)
         return [*remaining, *known]
+
+    def drop_outdated_work(self, connection: Connection, known: list[CheckedRecord]) -> None:
+        """An export whose prompts were then corrected still has the answers that were given to the old ones."""
+        earlier = tables.earlier_prompts.c
+        identity = tables.items.c.identity
+        query = select(identity, tables.items.c.id, earlier.record).join_from(tables.earlier_prompts, tables.items)
+        records = defaultdict(list)
+        for row in known:
+            records[row.identity].append(row.record)
+        for found, item_id, stored in connection.execute(query.where(identity.in_(records))).all():
+            old = EarlierPrompt.model_validate(stored)
+            for record in records[found]:
+                answers = [one for one in record.annotations if not _is_among(one, old.annotations, record)]
+                predictions = [
+                    one for one in record.predictions if not any(_is_same(one, other) for other in old.predictions)
+                ]
+                if (answers, predictions) != (record.annotations, record.predictions):
+                    self._report.note(f'"{item_id}": what the file repeats of an earlier prompt stays in its history.')
+                record.annotations = answers
+                record.predictions = predictions
 
     def follow_meta(self, connection: Connection, known: list[CheckedRecord]) -> None:
         """Keys and tags that an item lacks are always added."""
@@ -84,7 +107,9 @@ class Updates:
             if item is None or (record.meta == item.meta and record.tags == item.tags):
                 continue
             for key in (key for key, value in record.meta.items() if item.meta.get(key, value) != value):
-                self._count(item, f'Items that were already there have another "{key}" in the file.')
+                self._count(
+                    item, f'"{item.id}" has another "{key}" in the file, in place of {_short(repr(item.meta[key]))}.'
+                )
             tags = list(dict.fromkeys(item.tags + record.tags))
             for tag in tags[len(item.tags) :]:
                 self._report.note(f'Items that were already there were given the tag "{tag}".')
@@ -101,6 +126,21 @@ class Updates:
             self._report.updated += 1
         else:
             self._report.updates_offered += 1
+
+
+def _is_among(answer: Annotation, old: list[Annotation], record: Record) -> bool:
+    """A new `created_at` makes it a new answer. A summary says neither who nor when."""
+    same_verdict = [one for one in old if one.answer == answer.answer]
+    if isinstance(record, Digest):
+        return bool(same_verdict)
+    return any(
+        one.annotator == answer.annotator and answer.created_at in (None, one.created_at) for one in same_verdict
+    )
+
+
+def _is_same(prediction: Prediction, old: Prediction) -> bool:
+    is_as_sure = math.isclose(prediction.p_false or 0, old.p_false or 0, abs_tol=1e-3) or prediction.p_false is None
+    return (prediction.run, prediction.answer) == (old.run, old.answer) and is_as_sure
 
 
 def _items(connection: Connection, *where: ColumnElement[bool]) -> list[StoredItem]:

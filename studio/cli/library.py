@@ -27,6 +27,8 @@ def list_(
     from redmark.storage import library
     from redmark.storage.catalogue import browsing
 
+    if like is not None and duplicates:
+        raise RedmarkError("Choose one of --like and --duplicates.")
     shelf = browsing.Shelf(search=search, sort=sort)
     with open_workspace(workspace) as opened:
         if like is None and not duplicates:
@@ -37,7 +39,7 @@ def list_(
 
             with watched() as progress:
                 if like is None:
-                    groups = likeness.near_duplicates(opened, ModelHost(), shelf, progress)
+                    groups = [group.keys for group in likeness.near_duplicates(opened, ModelHost(), shelf, progress)]
                 else:
                     groups = [likeness.similar(opened, ModelHost(), like, shelf, progress)]
         named = [library.ids_of(opened, group[:limit]) for group in groups]
@@ -84,10 +86,12 @@ def delete(
     from redmark.storage import deleting, library
 
     with open_workspace(workspace) as opened:
-        keys = library.named_keys(opened, ids or [], search)
+        keys = deleting.keys_to_delete(opened, ids or [], search)
         if keys and not yes:
             first = ", ".join(library.ids_of(opened, keys[:_NAMED])) + (", …" if keys[_NAMED:] else "")
             raise RedmarkError(f"That would delete {len(keys):,} items for good ({first}): add --yes to do it.")
         with watched() as progress:
             count = deleting.delete_items(opened, keys, progress)
-    say({"deleted": count}, f"Deleted {count:,} items.", as_json)
+    say(
+        {"deleted": count}, f"Deleted {count:,} items." if keys else "No item matches, so nothing was deleted.", as_json
+    )

@@ -96,6 +96,8 @@ def archive(
     """Put items or a run out of the way, without deleting anything."""
     from redmark.storage import archiving, library, runs
 
+    if run and (ids or search):
+        raise RedmarkError("--run archives a whole run, so it goes without ids or --search.")
     verb = "Brought back" if undo else "Archived"
     with open_workspace(workspace) as opened:
         if run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,18 @@ NEARLY_THE_SAME = 0.95  # cosine
 _MOST_COMPARED = 100_000  # pictures; every one is compared with every other
 _BATCH = 8  # pictures a turn on the model thread
 _PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Lookalikes:
+    """Item keys."""
+
+    first: list[int]  # all that use the file which was imported first
+    others: list[int]
+
+    @property
+    def keys(self) -> list[int]:
+        return self.first + self.others
 
 
 def _vectors(
@@ -59,15 +72,15 @@ def similar(workspace: Workspace, host: ModelHost, item_id: str, among: Selectio
     return [pk for name in likest for pk in items[name] if pk != item.pk][:MOST_SIMILAR]
 
 
-def near_duplicates(workspace: Workspace, host: ModelHost, among: Selection, progress: Progress) -> list[list[int]]:
-    """Groups of items whose files differ and whose pictures hardly do. Each is in import order."""
+def near_duplicates(workspace: Workspace, host: ModelHost, among: Selection, progress: Progress) -> list[Lookalikes]:
+    """Groups of items whose files differ and whose pictures hardly do."""
     items = embeddings.items_by_image(workspace, among)
     if len(items) > _MOST_COMPARED:
         raise RedmarkError(f"That is more than the limit of {_MOST_COMPARED:,} pictures: narrow it with a search.")
     vectors = dict(_vectors(workspace, host, list(items), progress))
     names = list(vectors)
     groups = _groups(np.array(list(vectors.values()), np.float32), progress)
-    return [sorted(pk for at in group for pk in items[names[at]]) for group in groups]
+    return [Lookalikes(items[names[first]], [pk for at in rest for pk in items[names[at]]]) for first, *rest in groups]
 
 
 def _groups(vectors: NDArray[np.float32], progress: Progress) -> Iterator[list[int]]:

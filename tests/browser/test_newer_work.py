@@ -84,7 +84,7 @@ def test_a_second_reviewer_sees_the_firsts_review_and_a_retry_lands_once(workspa
     first.press("Enter")
     first.says("Nothing to review")
     second.press("w", "Enter")
-    second.says("It was reviewed or answered meanwhile")
+    second.says("It was reviewed, answered or given another prompt meanwhile")
     assert answers(workspace)[2:] == [("review", True, 0)]
     second.press("Enter", "u", "Enter")
     second.says("Nothing to review")

@@ -81,6 +81,22 @@ def test_an_import_offers_a_changed_prompt_or_meta_and_makes_it_when_told(any_wo
     assert load(any_workspace, write_items(tmp_path / "in", [{"prompt": "dog"}]), on_change="keep_both").added == 1
 
 
+@pytest.mark.parametrize("name", ["jsonl", "csv"])
+def test_answers_in_a_corrected_export_stay_with_the_old_prompt(workspace, tmp_path, name):
+    fill(workspace, [{"annotations": [said(True)], "predictions": [predicted(True, p_false=0.123456)]}])
+    exporting.export(workspace, name, tmp_path / "out", Progress())
+    [table] = (tmp_path / "out").glob(f"*.{name}")
+    original = table.read_bytes()
+    table.write_bytes(original.replace(b"prompt 0", b"a bicycle"))
+    for _ in range(2):
+        assert not load(workspace, table, on_change="update").problems
+        record = records(workspace)["i0"]
+        assert (record.prompt, record.annotations, record.predictions) == ("a bicycle", [], [])
+    table.write_bytes(original)
+    assert "keeps its corrected prompt" in " ".join(load(workspace, table, on_change="update").notes)
+    assert items(workspace)["i0"].prompt == "a bicycle"
+
+
 def test_what_is_a_new_item_and_what_an_old_copy(workspace, tmp_path):
     two_captions = [{"id": "a", "prompt": "one"}, {"id": "a", "prompt": "two"}]
     assert load(workspace, write_items(tmp_path / "in", two_captions)).added == 2

@@ -33,6 +33,7 @@ ROWS = [
 FOUND = {
     "cat": "7 f",
     "cat -cathedral": "f",
+    "cat \u2212cathedral": "f",
     "éléphant strasse": "my item",
     "e\u0301le\u0301phant": "my item",
     "red car": "c e",
@@ -70,7 +71,7 @@ FOUND = {
     "score:<0.5": "e",
     "import:1 cat": "7 f",
     "import:2": "",
-    "'; DROP TABLE items; -- % _ * OR": "",
+    "'; DROP TABLE items; -- % _ * NEAR": "",
 }
 
 
@@ -97,6 +98,10 @@ def test_what_each_search_finds(any_workspace):
         ("generater=sdxl", 'no item has "generater"'),
         ("-generater=sdxl", 'no item has "generater"'),  # or it would take every item
         ("score<0.5", "score:<0.5"),
+        ("- cat", "right before"),
+        ("cat OR dog", "no OR"),
+        ("run:gone", "no run"),
+        ("generator:glide", "write generator=glide"),
         ("?!", "no letter or digit"),
         ("a " * 60, "50 terms"),
     ],

@@ -20,6 +20,7 @@ def test_list_edit_and_delete(workspace, redmark):
     assert (items(workspace)["i0"].prompt, items(workspace)["i0"].meta) == ("a cat", {"by": "me"})
     assert "one item at a time" in redmark("edit", "i0", "i1", "--prompt", "x", code=1).err
 
+    assert "spares no item" in redmark("delete", "--search", "-#ohter", "--yes", code=1).err
     assert "Name the items" in redmark("delete", "--yes", code=1).err
     assert "2 items for good (i1, i2)" in redmark("delete", "--search", "#other", code=1).err
     assert "no item" in redmark("delete", "i0", "i9", "--yes", code=1).err

@@ -30,7 +30,7 @@ export class Reviewing {
     this.editor.locked = Boolean(this.#rival);
     if (!draft) return;
     if (this.#rival) {
-      const text = `It was reviewed or answered meanwhile, and that is shown. Yours: ${describeVerdict(draft)}.`;
+      const text = `It was reviewed, answered or given another prompt meanwhile, and that is shown. Yours: ${describeVerdict(draft)}.`;
       const keep = button("Keep the newer", "K", () => this.#choose(false));
       const use = button("Use mine", "U", () => this.#choose(true));
       this.#say(h("p", null, text), keep, use);

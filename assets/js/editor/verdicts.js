@@ -38,8 +38,8 @@ export function describeRevision(revision) {
   return describeVerdict(revision);
 }
 
-/** Lists an item's revisions, any of which can be put back in the editor. */
-export function showRevisions(revisions, editor) {
+/** Lists an item's revisions, any of which can be put back in the editor. `earlier` goes below them. */
+export function showRevisions(revisions, editor, earlier = []) {
   const restore = (revision) => {
     editor.sheet.adopt(revision);
     box.close();
@@ -51,5 +51,5 @@ export function showRevisions(revisions, editor) {
   };
   const list = h("ul", { class: "rm-listing" }, revisions.toReversed().map(row));
   const note = h("p", { class: "rm-muted" }, "Saving a restored revision adds a new one. None is ever removed.");
-  const box = dialog("Revisions", revisions.length ? [list, note] : "This item has none yet.");
+  const box = dialog("Revisions", revisions.length ? [list, note] : h("p", null, "This prompt has none yet."), earlier);
 }

@@ -6,7 +6,11 @@ import { JobView, ownJob } from "../lib/job.js";
 
 const FORMATS = ["jsonl", "sft", "m1", "llama-factory", "ms-swift", "coco", "label-studio", "csv", "hub"];
 const field = (label, placeholder) => h("input", { "aria-label": label, placeholder, required: true, maxlength: 2000 });
-export const tagsIn = (text) => text.split(/[\s,#]+/).filter(Boolean);
+export const tagsIn = (text) =>
+  text
+    .split(/,|(?:^|\s)#/)
+    .map((tag) => tag.trim())
+    .filter(Boolean);
 export const countOf = (n) => `${n.toLocaleString()} ${n === 1 ? "item" : "items"}`;
 
 /** `key=value`, where an empty value removes the key. */
@@ -61,7 +65,7 @@ const ACTIONS = {
   "Bring back": { route: "archive", isAdmins: true, request: () => ({ archived: false }) },
   Delete: {
     route: "delete",
-    note: "Their annotations, predictions, loops and unshared images go too. This cannot be undone.",
+    note: "Annotations, predictions, loops and unshared images go too. This cannot be undone.",
     isAdmins: true,
     isFinal: true,
   },
@@ -81,11 +85,16 @@ export class Actions {
     });
   }
 
+  clearOutcome() {
+    if (this.job.running.hidden) this.job.show(null);
+  }
+
   ask = reported(async (name, selection = this.selection()) => {
     const action = ACTIONS[name];
     const { n, fingerprint } = await call("selection/count", { picked: selection });
     if (!n) return toast("No item is selected.", true);
     const title = `${action.title ?? name} ${countOf(n)}`;
+    this.clearOutcome();
     const input = action.input?.();
     const problem = h("p", { class: "rm-problem", role: "alert" });
     const confirm = h("button", { class: "rm-primary", autofocus: !input && !action.isFinal }, title);

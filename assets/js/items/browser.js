@@ -70,6 +70,10 @@ export class Browser {
     const { item, ...view } = isBare && mayResume ? { ...this.view, item: stillOpen || undefined } : values;
     const isSame = JSON.stringify(view) === JSON.stringify(this.view);
     const visit = ++this.#visits;
+    // Another order has the same items, so the ticks stay. Any other change could hide a ticked item.
+    const itemsOf = ({ sort: _, ...rest }) => JSON.stringify(rest);
+    if (itemsOf(view) !== itemsOf(this.view)) this.grid.clearPicks();
+    if (!isSame) this.actions.clearOutcome();
     this.view = view;
     remember(this.name, { ...view, item });
     if (item && item !== this.#position?.id) this.#position = null;

@@ -54,7 +54,7 @@ export class Detail {
     const step = unlessEdited(around.step);
     const leave = unlessEdited(around.leave);
     const edit = unlessEdited(() => editItem(this.item, (item) => this.#changed(item)));
-    const history = () => showRevisions(this.item.revisions, this.editor);
+    const history = () => showRevisions(this.item.revisions, this.editor, this.#earlierNotes());
     const isAdmin = me.role === "admin";
     const toolbar = h(
       "div",
@@ -132,7 +132,7 @@ export class Detail {
     fill(
       this.editor.header,
       this.reviewing.note,
-      item.earlier_prompts.toReversed().map((earlier) => this.#earlierNote(earlier)),
+      this.#earlierNotes(),
       others.map((prediction) => this.#runNote(prediction)),
       h("p", { class: "rm-muted" }, describeItem(item)),
     );
@@ -147,6 +147,10 @@ export class Detail {
     const canDraw = prediction.boxes.length > 0 && !this.#drawn.includes(prediction);
     const buttons = [button("Why", null, () => showReasoning(prediction)), canDraw && button("Boxes", null, draw)];
     return h("p", null, `${prediction.run}: ${describeVerdict(prediction)} `, buttons);
+  }
+
+  #earlierNotes() {
+    return this.item.earlier_prompts.toReversed().map((earlier) => this.#earlierNote(earlier));
   }
 
   #earlierNote({ prompt, question, annotations, predictions }) {
@@ -180,7 +184,7 @@ export class Detail {
 
   #tag = reported(async () => {
     const { item } = this;
-    const typed = await ask("Tags to add or remove, with spaces between", item.tags);
+    const typed = await ask("Tags to add or remove, with commas between", item.tags);
     if (!typed) return;
     const named = item.tags.includes(typed) ? [typed] : tagsIn(typed);
     const amendment = {

@@ -47,10 +47,8 @@ export class Grid {
     this.#coming = new Map();
     this.#cells.clear();
     fill(this.window);
-    if (!keepsPlace) {
-      this.root.scrollTop = 0;
-      this.clearPicks();
-    }
+    if (!keepsPlace) this.root.scrollTop = 0;
+    this.#lastPicked = null;
     this.#draw();
     return true;
   }

@@ -141,11 +141,12 @@ class Library {
     await call("library/alike", { shelf, item: like });
     const job = await follow(this.looking.route, (state) => this.looking.show(state?.running ? state : null), 100);
     if (!job?.data) throw new Error(job?.error || "Stopped. The pictures that were looked at are remembered.");
+    const groups = job.data.map(({ first, others }) => [...first, ...others]);
     if (!like) {
-      this.#groupOf = new Map(job.data.flatMap((group, at) => group.map((pk) => [pk, at + 1])));
-      this.#repeats = job.data.flatMap((group) => group.slice(1));
+      this.#groupOf = new Map(groups.flatMap((group, at) => group.map((pk) => [pk, at + 1])));
+      this.#repeats = job.data.flatMap(({ others }) => others);
     }
-    return { ...shelf, among: job.data.flat() };
+    return { ...shelf, among: groups.flat() };
   }
 
   #drawAround({ search, like, duplicates }, problem) {
@@ -166,7 +167,8 @@ class Library {
         { class: "rm-grow" },
         like ? `The pictures most like ${like}, the likest first.` : "Groups of nearly the same picture.",
       ),
-      this.#repeats.length > 0 && button("Select all but the first of each", null, () => grid.pick(this.#repeats)),
+      this.#repeats.length > 0 &&
+        button("Select all but the first picture of each", null, () => grid.pick(this.#repeats)),
       button("Show all", null, () => this.#change({ like: "", duplicates: "" })),
     );
   }

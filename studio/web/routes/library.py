@@ -74,8 +74,8 @@ def alike(call: Call, shelf: Shelf, item: Name | None = None) -> None:
         if item is None:
             groups = likeness.near_duplicates(workspace, call.studio.host, shelf, job.progress)
         else:
-            groups = [likeness.similar(workspace, call.studio.host, item, shelf, job.progress)]
-        room = np.cumsum([len(group) for group in groups]) <= MOST_PICKED
+            groups = [likeness.Lookalikes([], likeness.similar(workspace, call.studio.host, item, shelf, job.progress))]
+        room = np.cumsum([len(group.keys) for group in groups]) <= MOST_PICKED
         job.data = groups[: room.sum()]
 
     call.studio.start_job(call.visitor, key, work, side_by_side=True)
