@@ -35,6 +35,7 @@ export class Browser {
       leave: () => this.go(this.view),
       changed: () => {
         this.#shownView = null;
+        if (this.detail.root.hidden) this.refresh(); // the person has gone back meanwhile
       },
       remove: (item) => this.actions.ask("Delete", { shelf: { among: [item.pk] } }),
     });

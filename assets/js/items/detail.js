@@ -170,7 +170,7 @@ export class Detail {
   }
 
   #changed(item) {
-    if (this.item.pk === item.pk) this.show(item, this.#runs);
+    if (this.editor.item?.pk === item.pk) this.show(item, this.#runs);
     this.around.changed();
   }
 
@@ -178,8 +178,9 @@ export class Detail {
     const { item } = this;
     if (!this.editor.sheet.changed || !this.editor.hasAnswer("Give a verdict or draw a box first.")) return;
     // It was made with this run's prediction in view, and the scores say so.
-    if (await this.reviewing.settle(this.#drawn[0]?.run)) toast("Saved as the reviewed truth.");
+    const isSaved = await this.reviewing.settle(this.#drawn[0]?.run);
     this.#changed(await fetchItem(item.id));
+    if (isSaved) toast("Saved as the reviewed truth.");
   });
 
   #tag = reported(async () => {
