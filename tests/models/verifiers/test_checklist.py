@@ -109,6 +109,12 @@ def test_a_deletion_is_doubted_where_the_detector_may_have_mistaken_the_thing(pr
     )
 
 
+def test_a_person_is_never_said_to_be_something_else():
+    scene, [finding] = checked("no people", ("person", LEFT, "grey"), vlm_sees="person")
+    [error] = Pointer(scene, [finding]).fault(finding.demand).regions
+    assert doubt_about(finding, error, [finding], scene, lambda *_: pytest.fail("the VLM was asked")) == ""
+
+
 def seen_closely(prompt, label, answers):
     """Two things that the detector calls `label`. `answers` gives the VLM's weights for a question and a box."""
     detections = [Detection(label, 5, Box(*corners)) for corners in (LEFT, RIGHT)]
