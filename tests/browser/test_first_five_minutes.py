@@ -22,8 +22,9 @@ def test_the_first_five_minutes_with_real_models(serve, cpu_models, visit, works
     assert box["bbox"] == pytest.approx([before[0] + 20, before[1], before[2] + 20, before[3]], abs=1)
     assert box["label"] == "wrong_object"
 
-    tab.open_tab("Refine")
-    tab.click(".rm-picker [data-item=no-spoon]")
+    tab.open_tab("Refine")  # by the new label, the spoon needs something drawn, so it is not on offer
+    expect(tab.locator(".rm-picker .rm-tile").first).to_have_attribute("data-item", "blue-cup")
+    tab.click(".rm-picker [data-item=blue-cup]")
     for stage in ("verify", "crop", "regenerate", "paste", "verify"):
         tab.locator(f".rm-refine[data-stage={stage}][data-running=false]").wait_for(timeout=300_000)
         tab.click("#refine-step")

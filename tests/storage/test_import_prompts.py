@@ -280,5 +280,5 @@ def test_a_batch_is_marked(workspace, redmark, tmp_path):
     tree(tmp_path / "in", {"a.png": None, "a.txt": "a cat"})
     redmark("import", "in", "--meta", "generator=sd=xl", "--tag", "#pilot", "--tag", "cats")
     assert (items(workspace)["a"].meta, items(workspace)["a"].tags) == ({"generator": "sd=xl"}, ["pilot", "cats"])
-    assert 'have another "generator"' in redmark("import", "in", "--meta", "generator=flux").err
+    assert '"a" has another "generator"' in redmark("import", "in", "--meta", "generator=flux").err
     assert "KEY=VALUE" in redmark("import", "in", "--meta", "flux", code=1).err
