@@ -1,7 +1,7 @@
 """The Library's questions: which items match, in what order, and how many have each value."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated
 from weakref import WeakKeyDictionary
@@ -182,8 +182,9 @@ def facets_of(workspace: Workspace, shelf: Shelf) -> list[Facet]:
 
 def warm_up(workspace: Workspace) -> None:
     """Reads what every visit needs, which for a million items takes seconds."""
-    facets_of(workspace, Shelf())
-    keys_on(workspace, Shelf(sort="score"))
+    with suppress(RedmarkError):  # it fails again, with its message, for whoever opens the Library
+        facets_of(workspace, Shelf())
+        keys_on(workspace, Shelf(sort="score"))
 
 
 def meta_keys(workspace: Workspace) -> list[str]:

@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from redmark.assets import ASSETS
 from redmark.models.errors import RedmarkError
+from redmark.storage.catalogue import browsing
 from redmark.storage.scratch import Scratch
 from redmark.studio.web import demo
 from redmark.studio.web.early import EarlyAssets
@@ -20,7 +21,6 @@ from redmark.studio.web.gate import Gate
 from redmark.studio.web.page import build_page
 from redmark.studio.web.routes import common, desk, inspect, jobs, library, objects, refine, rover, selection
 from redmark.studio.web.state import Studio
-from redmark.studio.workflows.warming import warm_library
 
 MAX_UPLOAD_BYTES = 4 * 2**30
 ROUTES = [module.routes for module in (desk, common, objects, jobs, refine, inspect, library, selection, rover)]
@@ -91,7 +91,7 @@ def serve(studio: Studio, host: str, port: int | None, *, share: bool, open_brow
     cache = Scratch()
     os.environ.setdefault("GRADIO_TEMP_DIR", str(cache.path))
     if workspace := studio.access.workspace:
-        threading.Thread(target=warm_library, args=(workspace,), name="library", daemon=True).start()
+        threading.Thread(target=browsing.warm_up, args=(workspace,), name="library", daemon=True).start()
     page = launch(studio, host, port, share=share, open_browser=open_browser)
     print(f"Redmark is at {page.share_url or page.local_url}", flush=True)
     if studio.access.demo:  # so that the first visitor's repair does not wait for a download
