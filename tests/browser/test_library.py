@@ -70,6 +70,13 @@ def test_actions_show_their_count_and_act_on_nothing_else(workspace, serve, visi
     tab.says("predicted 3 items")
     act(tab, "Archive", "Archive 3 items")
     tab.says("Archived 3 items.")
+    act(tab, "Bring back", "Bring back 3 items")
+    tab.says("Brought back 3 items.")
+    act(tab, "Repair", "Repair 3 items")
+    tab.says("3 items: 0 fixed, 3 unchanged")
+    act(tab, "Set meta", "Set meta on 3 items", "by=me")
+    tab.says("Changed 3 items.")
+    assert [item.id for item in items(workspace).values() if item.meta] == ["i1", "i2", "i3"]
 
     tab.get_by_label("Act on these items").locator("visible=true").select_option("Delete")
     tab.says("cannot be undone")
